@@ -1,0 +1,1 @@
+"""The gateway: injects selected tools into LLM requests and runs the calls that come back."""

@@ -1,0 +1,1 @@
+"""Tool sources, each behind the one `Handler` interface."""

@@ -1,0 +1,1 @@
+"""The selector: ranks a catalogue of tools for a request."""

@@ -1,0 +1,1 @@
+"""The wire contract, the Python clients, and what both services share."""

@@ -1,0 +1,137 @@
+"""Word-based ranking: one of the selector's signals, and the gateway's fallback when no selector answers."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+
+import numpy as np
+import Stemmer
+from numpy.typing import NDArray
+
+from toolsift.selection import Query, Scored
+from toolsift.tools import Tool
+
+# Thai, Lao, Myanmar, Khmer, kana, Han and Hangul: scripts whose words spaces do not set apart.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_RUN = re.compile(rf"([{_UNSPACED}]+)|([^\W\d_{_UNSPACED}]+|\d+)")
+_NAME_JOINT = re.compile(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_NAME_SEPARATORS = re.compile(r"[\s_./-]+")
+
+_SATURATION = 1.2
+_LENGTH_PENALTY = 0.75
+_HISTORY_WEIGHT = 0.3
+_SCHEMA_DEPTH = 4
+_TOOL_CHARACTERS = 4000
+
+
+def split_name(name: str) -> str:
+    """Turn `getHTTPStatus` or `get_http_status` into words."""
+    return _NAME_SEPARATORS.sub(" ", _NAME_JOINT.sub(" ", name)).strip().lower()
+
+
+def words(text: str) -> list[str]:
+    """Return stemmed words, and for unspaced scripts each character and each pair of neighbours."""
+    found: list[str] = []
+    for unspaced, word in _RUN.findall(_NAME_JOINT.sub(" ", unicodedata.normalize("NFKC", text)).casefold()):
+        if word:
+            found.append(_stem(word[:40]))
+        else:
+            found += unspaced
+            found += (unspaced[at : at + 2] for at in range(len(unspaced) - 1))
+    return found
+
+
+@lru_cache(maxsize=50_000)
+def _stem(word: str) -> str:
+    # A stemmer must not be shared between threads.
+    return str(Stemmer.Stemmer("english", 0).stemWord(word))
+
+
+def parameter_text(tool: Tool) -> str:
+    """Return the names, descriptions and allowed values in a tool's schema."""
+    return " ".join(_schema_texts(tool.parameters, _SCHEMA_DEPTH))[:_TOOL_CHARACTERS]
+
+
+def _schema_texts(schema: object, depth: int) -> Iterator[str]:
+    if not isinstance(schema, dict) or not depth:
+        return
+    if isinstance(description := schema.get("description"), str):
+        yield description
+    if isinstance(values := schema.get("enum"), list):
+        yield from (value for value in values if isinstance(value, str))
+    if isinstance(properties := schema.get("properties"), dict):
+        for name, child in properties.items():
+            yield split_name(name)
+            yield from _schema_texts(child, depth - 1)
+    yield from _schema_texts(schema.get("items"), depth - 1)
+
+
+def tool_words(tool: Tool) -> list[str]:
+    """Return all of a tool's words, those of its name twice."""
+    texts = (tool.name, tool.name, tool.description[:_TOOL_CHARACTERS], parameter_text(tool), *tool.examples)
+    return words(" ".join(texts))
+
+
+class Bm25:
+    """Okapi BM25 over documents given as terms."""
+
+    def __init__(self, documents: Iterable[Sequence[str]]) -> None:
+        self._terms: dict[str, int] = {}
+        term_ids: list[int] = []
+        counts: list[int] = []
+        distinct: list[int] = []
+        for document in documents:
+            counted = Counter(document)
+            term_ids += [self._terms.setdefault(term, len(self._terms)) for term in counted]
+            counts += counted.values()
+            distinct.append(len(counted))
+        self._size = len(distinct)
+        terms, frequency = np.array(term_ids, np.intp), np.array(counts, np.float64)
+        owners = np.repeat(np.arange(self._size), distinct)
+        lengths = np.bincount(owners, frequency, self._size)
+        spread = np.bincount(terms)
+        rarity = np.log1p((self._size - spread + 0.5) / (spread + 0.5))
+        relative_length = lengths[owners] * self._size / max(lengths.sum(), 1)
+        damping = _SATURATION * (1 - _LENGTH_PENALTY + _LENGTH_PENALTY * relative_length)
+        weights = rarity[terms] * frequency * (_SATURATION + 1) / (frequency + damping)
+        by_term = np.argsort(terms, kind="stable")
+        self._owners, self._weights = owners[by_term].astype(np.int32), weights[by_term].astype(np.float32)
+        self._starts: list[int] = [0, *np.cumsum(spread).tolist()]
+
+    @property
+    def nbytes(self) -> int:
+        """Roughly the memory held; a term costs about 150 bytes in Python objects."""
+        return self._owners.nbytes + self._weights.nbytes + 150 * len(self._terms)
+
+    def scores(self, terms: Iterable[str]) -> NDArray[np.float32]:
+        """Score every document; a repeated term counts once."""
+        known = sorted({self._terms[term] for term in terms if term in self._terms})
+        if not known:
+            return np.zeros(self._size, np.float32)
+        spans = [slice(self._starts[term], self._starts[term + 1]) for term in known]
+        owners = np.concatenate([self._owners[span] for span in spans])
+        weights = np.concatenate([self._weights[span] for span in spans])
+        return np.bincount(owners, weights, self._size).astype(np.float32)
+
+
+class WordIndex:
+    """Ranks a catalogue by the words that it shares with a conversation."""
+
+    def __init__(self, tools: Iterable[Tool]) -> None:
+        ordered = sorted(tools, key=lambda tool: tool.name)
+        self._names = [tool.name for tool in ordered]
+        self._index = Bm25(tool_words(tool) for tool in ordered)
+
+    @property
+    def nbytes(self) -> int:
+        return self._index.nbytes
+
+    def rank(self, query: Query, limit: int) -> list[Scored]:
+        """Return the best `limit` tools, shared words or not, each with its share of their total score."""
+        earlier = words(" ".join(turn.content for turn in query.history[-3:]))
+        scores = self._index.scores(words(query.text)) + _HISTORY_WEIGHT * self._index.scores(earlier)
+        best = np.argsort(-scores, kind="stable")[:limit]
+        total = float(scores[best].sum()) or 1.0
+        return [Scored(self._names[at], float(scores[at]) / total) for at in best]

@@ -1,0 +1,47 @@
+"""Fixtures for real `toolsift selector` and `toolsift gateway` processes on free loopback ports.
+
+A test that kills or configures a selector starts its own `toolsift_cli.servers.SelectorServer`.
+"""
+
+import contextlib
+import itertools
+import os
+
+import pytest
+import yaml
+
+from toolsift_cli.servers import GatewayServer, SampleApiServer, SelectorServer
+
+
+@pytest.fixture(scope="session")
+def selector(tmp_path_factory):
+    """The one selector that all tests share, because a start costs seconds. It listens at `.address`."""
+    with SelectorServer("--model", "compact", log=tmp_path_factory.mktemp("selector") / "log") as server:
+        yield server.wait_ready()
+
+
+@pytest.fixture(scope="session")
+def sample_api(tmp_path_factory):
+    """The demo's API, with `.url`, and `.source()` for a gateway's configuration."""
+    with SampleApiServer(tmp_path_factory.mktemp("sample_api") / "log") as server:
+        yield server.wait_ready()
+
+
+@contextlib.contextmanager
+def running_gateway(folder, config, selector_address, *flags, env=None):
+    """A ready gateway on `config`, a dict, with `.url`, `.grpc` and `.log`. `env` adds variables."""
+    folder.mkdir(exist_ok=True)
+    path = folder / "toolsift.yaml"
+    path.write_text(yaml.safe_dump(config))
+    with GatewayServer(path, selector_address, *flags, log=folder / "log", env=os.environ | (env or {})) as server:
+        yield server.wait_ready()
+
+
+@pytest.fixture
+def start_gateway(selector, tmp_path):
+    """`start_gateway(config, *flags, env=None)` gives a `running_gateway` in front of the shared selector."""
+    folders = (tmp_path / f"gateway-{number}" for number in itertools.count())
+    with contextlib.ExitStack() as stack:
+        yield lambda config, *flags, env=None: stack.enter_context(
+            running_gateway(next(folders), config, selector.address, *flags, env=env)
+        )

@@ -1,0 +1,55 @@
+"""The selector, the gateway and the sample API as child processes, each ready once `wait_ready` returns."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Self
+
+from toolsift_cli.processes import Server, answers_http, free_address, serves_grpc
+
+
+class SelectorServer(Server):
+    def __init__(
+        self, *flags: str, address: str = "", log: Path | None = None, env: Mapping[str, str] | None = None
+    ) -> None:
+        self.address = address or free_address()
+        super().__init__("selector", ["toolsift_cli", "selector", "--listen", self.address, *flags], log, env)
+
+    def wait_ready(self) -> Self:
+        self.wait_until(lambda: serves_grpc(self.address))
+        return self
+
+
+class GatewayServer(Server):
+    def __init__(
+        self,
+        config: Path,
+        selector: str,
+        *flags: str,
+        http: str = "",
+        grpc: str = "",
+        log: Path | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        self.http, self.grpc = http or free_address(), grpc or free_address()
+        self.url = f"http://{self.http}"
+        addresses = ["--http", self.http, "--grpc", self.grpc, "--selector", selector]
+        super().__init__("gateway", ["toolsift_cli", "gateway", str(config), *addresses, *flags], log, env)
+
+    def wait_ready(self) -> Self:
+        self.wait_until(lambda: answers_http(f"{self.url}/readyz"))
+        return self
+
+
+class SampleApiServer(Server):
+    def __init__(self, log: Path | None = None) -> None:
+        address = free_address()
+        self.url = f"http://{address}"
+        super().__init__("sample API", ["toolsift_cli.demo.sample_api", "--port", address.split(":")[1]], log)
+
+    def wait_ready(self) -> Self:
+        self.wait_until(lambda: answers_http(f"{self.url}/openapi.json"))
+        return self
+
+    def source(self) -> dict[str, str]:
+        """The API as an entry of a gateway configuration's `sources`."""
+        return {"name": "sample", "openapi": f"{self.url}/openapi.json", "base_url": self.url}

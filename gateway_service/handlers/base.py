@@ -1,36 +1,17 @@
 """The one interface that every source of tools implements."""
 
-from collections.abc import AsyncIterator, Mapping
-from contextlib import AbstractAsyncContextManager
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from toolsift.errors import ToolsiftError
 from toolsift.tools import Json, Tool
 
 
 @dataclass(frozen=True, slots=True)
-class Operation:
-    """A tool as its source offers it. The model sees `tool`; arguments are validated against `schema`."""
-
-    tool: Tool
-    schema: Json
-    read_only: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class Listing:
-    """What a source offers now, and why each skipped operation was skipped."""
-
-    operations: tuple[Operation, ...]
-    skipped: Mapping[str, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True, slots=True)
 class Call:
-    """One call to one tool. `forwarded` holds the end user's headers, by lower-case name."""
+    """One call to one tool. `forwarded` holds the end user's headers that the source lists, by lower-case name."""
 
-    name: str
     arguments: Json
     request_id: str = ""
     idempotency_key: str = ""
@@ -41,11 +22,47 @@ class ToolError(ToolsiftError):
     """A call failed. The model reads the message, so it must hold no credential."""
 
 
-class Handler(AbstractAsyncContextManager["Handler"], Protocol):
-    """A source of tools, usable between `__aenter__` and `__aexit__`."""
+class SourceDownError(ToolsiftError):
+    """A source cannot be reached now. The gateway carries on and tries again."""
 
-    def listings(self) -> AsyncIterator[Listing]:
-        """Yield the source's tools, and again whenever they change."""
 
-    async def call(self, call: Call) -> str:
-        """Run a call whose arguments are valid and return its result, or raise `ToolError`."""
+# Takes a call whose arguments are valid and returns its result, or raises `ToolError`. It is cancelled at its limit.
+Runner = Callable[[Call], Awaitable[str]]
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    """A tool as its source offers it, bound to the way to call it, so that it outlives a change to the source.
+
+    The model sees `tool`, once compacted; arguments are validated against `schema`. Filters and pins match `labels`
+    as they do the name.
+    """
+
+    tool: Tool
+    schema: Json
+    run: Runner = field(compare=False)
+    read_only: bool = False
+    labels: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    """What a source offers now, and why each skipped operation was skipped."""
+
+    operations: tuple[Operation, ...]
+    skipped: Mapping[str, str] = field(default_factory=dict)
+
+
+class Handler(ABC):
+    """A source of tools."""
+
+    @abstractmethod
+    def listings(self) -> AsyncGenerator[Listing, None]:
+        """Yield the source's tools, and again whenever they may have changed.
+
+        After an exception the last listing stays in force and this is called again, with a growing pause. Only an
+        `InvalidInputError` while the gateway starts is final.
+        """
+
+    async def aclose(self) -> None:  # noqa: B027
+        """Release connections and processes. No call is running, and none follows."""

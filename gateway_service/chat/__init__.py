@@ -1,0 +1,1 @@
+"""The tool loop, and a module for each concern beside it."""

@@ -1,0 +1,1 @@
+"""The HTTP and gRPC faces: each decodes, calls the gateway and encodes."""

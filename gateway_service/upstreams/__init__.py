@@ -1,0 +1,1 @@
+"""The LLM servers, with a module for each dialect."""

@@ -1,0 +1,256 @@
+"""The form of a tool that the model sees: plain JSON Schema that every provider takes, within a token budget.
+
+Nothing here decides what is valid. Arguments are checked against the source's own schema.
+"""
+
+import heapq
+import itertools
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from gateway_service.prose import clip
+from gateway_service.schemas import fold
+from toolsift.tokens import estimate_tokens
+from toolsift.tools import Json, Tool
+
+TOOL_TOKEN_BUDGET = 800
+
+# Some providers refuse a description over 1,024 characters.
+_DESCRIPTION_TOKENS = 256
+_SHORT_DESCRIPTION_TOKENS = 20
+_LONG_DESCRIPTION_TOKENS = 150
+_SMALL_VALUE_TOKENS = 30
+_MAX_DEPTH = 10
+_MAX_MISSES = 8
+
+# llama.cpp turns a schema into a grammar. It fails on long repetitions, on unanchored patterns and on most escapes.
+_MAX_REPETITION = 500
+_PLAIN_PATTERN = re.compile(r"\^(?:[\w\[\]|*+?.:/@, -]|\((?!\?)|\)|(?<=\[)\^|\\\.|\{\d\d?(?:,\d?\d?)?\}){1,60}\$")
+_COUNTS = ("minLength", "maxLength", "minItems", "maxItems")
+_BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
+_FORMATS = ("date", "date-time", "time", "duration", "email", "uri", "uuid", "byte", "binary")
+_OPEN = {"additionalProperties": True}
+_TYPE_OF_VALUE = {str: "string", int: "integer", float: "number", bool: "boolean"}
+
+# A step adds one thing to the outline. It has a rank, and the lowest goes first.
+_Step = tuple[float, Callable[[], None]]
+
+
+def compact_tool(tool: Tool, budget: int = TOOL_TOKEN_BUDGET) -> Tool:
+    """Inline and normalise a tool's schema, keeping what matters most. Only required arguments may pass the budget."""
+    bare = replace(
+        tool,
+        description=clip(tool.description, min(_DESCRIPTION_TOKENS, budget // 3)),
+        parameters={"type": "object", "properties": {}, "required": []} | _OPEN,
+    )
+    outline = _Outline(tool.parameters, budget - estimate_tokens(bare.to_openai()))
+    return replace(bare, parameters=outline.grow())
+
+
+@dataclass(frozen=True, slots=True)
+class _Place:
+    """Where a schema stands: how soon it is shown, and the schemas around it."""
+
+    rank: float = 0
+    around: tuple[object, ...] = ()
+
+    def within(self, schema: object, delay: float = 0) -> "_Place":
+        return _Place(self.rank + delay + 0.01, (*self.around, schema))
+
+    def ends_at(self, schema: object) -> bool:
+        return len(self.around) >= _MAX_DEPTH or any(schema is outer for outer in self.around)
+
+
+@dataclass(slots=True)
+class _Object:
+    """An object in the outline. It accepts other properties for as long as some of its own are not shown."""
+
+    shown: Json
+    missing: int
+    stays_open: bool
+
+
+class _Outline:
+    """Grows a schema from its root until the tokens run out, so the work is bounded however large the source is.
+
+    Required arguments come first, with what they require in turn; then optional arguments, their descriptions, and
+    each further level of optional properties.
+    """
+
+    def __init__(self, root: Json, tokens: int) -> None:
+        self._root = root
+        self._tokens = tokens
+        self._misses = 0
+        self._queue: list[tuple[float, int, Callable[[], None]]] = []
+        self._order = itertools.count()
+
+    def grow(self) -> Json:
+        shown: Json = {"type": "object"}
+        flat = fold(self._root, self._root)
+        self._enqueue(self._object(shown, flat, _Place()))
+        if not flat.keys() & {"properties", "anyOf", "additionalProperties", "patternProperties"}:
+            shown.pop("additionalProperties", None)
+        while self._queue and self._misses < _MAX_MISSES:
+            heapq.heappop(self._queue)[2]()
+        return shown
+
+    def _enqueue(self, steps: list[_Step]) -> None:
+        for rank, step in steps:
+            heapq.heappush(self._queue, (rank, next(self._order), step))
+
+    def _afford(self, tokens: int, *, always: bool = False) -> bool:
+        if tokens > self._tokens and not always:
+            self._misses += 1
+            return False
+        self._tokens -= tokens
+        return True
+
+    def _sketch(self, schema: object, flat: Json, place: _Place) -> tuple[Json, list[_Step]]:
+        """Return the least that can be shown of a schema, and the steps that would add the rest."""
+        types = _types(flat)
+        shown: Json = {"type": types[0] if len(types) == 1 else types} if types else {}
+        steps: list[_Step] = []
+        if place.ends_at(schema):
+            flat = {"enum": flat.get("enum", [])}
+        if "anyOf" in flat and "properties" not in flat:
+            shown = {}
+            steps += self._union(shown, flat, place.within(schema))
+        else:
+            shown |= _limits(flat)
+            if "object" in types:
+                steps += self._object(shown, flat, place.within(schema))
+            if "array" in types:
+                items = flat.get("items")
+                shown["items"], more = self._sketch(items, fold(items, self._root), place.within(schema))
+                steps += more
+        return shown, steps + list(self._details(shown, flat, place))
+
+    def _details(self, shown: Json, flat: Json, place: _Place) -> Iterator[_Step]:
+        if values := flat.get("enum"):
+            values = [*values, None] if flat.get("nullable") and None not in values else values
+            if estimate_tokens(values) <= _SMALL_VALUE_TOKENS:
+                shown["enum"] = values
+            else:
+                yield place.rank + 0.6, partial(self._set, shown, "enum", values)
+        if text := flat.get("description", "").strip():
+            rank = place.rank + (0.5 if len(place.around) <= 1 else 2.5)
+            yield rank, partial(self._describe, shown, text, _SHORT_DESCRIPTION_TOKENS)
+            if estimate_tokens(text) > _SHORT_DESCRIPTION_TOKENS:
+                yield rank + 1, partial(self._describe, shown, text, _LONG_DESCRIPTION_TOKENS)
+
+    def _union(self, shown: Json, flat: Json, place: _Place) -> list[_Step]:
+        common = {keyword: flat[keyword] for keyword in ("type", "items") if keyword in flat}
+        first, *others = [{"allOf": [branch, common]} if common else branch for branch in flat["anyOf"]]
+        sketch, steps = self._sketch(first, fold(first, self._root), place)
+        shown["anyOf"] = [sketch, {"type": "null"}] if flat.get("nullable") else [sketch]
+        return steps + [(place.rank + 0.7, partial(self._add_branch, shown["anyOf"], each, place)) for each in others]
+
+    def _object(self, shown: Json, flat: Json, place: _Place) -> list[_Step]:
+        properties, required = self._members(flat)
+        extra = flat.get("additionalProperties")
+        # Without `additionalProperties`, llama.cpp lets the model write only the properties that it is shown.
+        shown |= {"properties": {}} | _OPEN
+        stays_open = extra is not False and (extra is not None or not properties)
+        if not (properties or stays_open):
+            del shown["additionalProperties"]
+        parent = _Object(shown, len(properties), stays_open)
+        steps: list[_Step] = []
+        for name, schema in properties.items():
+            at = _Place(place.rank + (name not in required), place.around)
+            steps.append((at.rank, partial(self._add_property, parent, name, schema, name in required, at)))
+        if isinstance(extra, dict) and extra:
+            steps.append((place.rank + 1, partial(self._add_values, shown, extra, place)))
+        return steps
+
+    def _members(self, flat: Json) -> tuple[Json, set[str]]:
+        """Return an object's properties, with those of its union's branches, and the names required in any case."""
+        branches = [fold(branch, self._root) for branch in flat.get("anyOf", ())]
+        offered: dict[str, list[object]] = {}
+        for branch in branches:
+            for name, schema in branch.get("properties", {}).items():
+                offered.setdefault(name, []).append(schema)
+        in_all = (
+            [name for name in _required(branches[0]) if all(name in _required(b) for b in branches)] if branches else []
+        )
+        required = _required(flat) + in_all
+        properties = flat.get("properties", {})
+        properties = properties | {
+            name: {"anyOf": schemas} for name, schemas in offered.items() if name not in properties
+        }
+        return properties | {name: {} for name in required if name not in properties}, set(required)
+
+    def _add_property(self, parent: _Object, name: str, schema: object, required: bool, place: _Place) -> None:
+        flat = fold(schema, self._root)
+        if required or not (flat.get("readOnly") is True or schema is False):
+            # An argument has nothing around it; count the root, as the properties of other objects do.
+            sketch, steps = self._sketch(schema, flat, place if place.around else _Place(place.rank, (None,)))
+            listed = ([name] if "required" in parent.shown else {"required": [name]}) if required else ""
+            if not self._afford(estimate_tokens({name: sketch}) + estimate_tokens(listed), always=place.rank == 0):
+                return
+            parent.shown["properties"][name] = sketch
+            if required:
+                parent.shown.setdefault("required", []).append(name)
+            self._enqueue(steps)
+        parent.missing -= 1
+        if not (parent.missing or parent.stays_open):
+            del parent.shown["additionalProperties"]
+            self._tokens += estimate_tokens(_OPEN) - 1
+
+    def _add_branch(self, branches: list[Json], schema: Json, place: _Place) -> None:
+        sketch, steps = self._sketch(schema, fold(schema, self._root), _Place(place.rank + 0.5, place.around))
+        if (steps or sketch not in branches) and self._afford(estimate_tokens([sketch])):
+            branches.append(sketch)
+            self._enqueue(steps)
+
+    def _add_values(self, shown: Json, schema: Json, place: _Place) -> None:
+        sketch, steps = self._sketch(schema, fold(schema, self._root), _Place(place.rank + 1, place.around))
+        if sketch and self._afford(estimate_tokens(sketch)):
+            shown["additionalProperties"] = sketch
+            self._enqueue(steps)
+
+    def _describe(self, shown: Json, text: str, tokens: int) -> None:
+        self._set(shown, "description", clip(text, tokens))
+
+    def _set(self, shown: Json, keyword: str, value: Any) -> None:
+        replaced = estimate_tokens({keyword: shown[keyword]}) if keyword in shown else 0
+        if self._afford(estimate_tokens({keyword: value}) - replaced):
+            shown[keyword] = value
+
+
+def _required(flat: Json) -> list[str]:
+    return [name for name in flat.get("required", ()) if isinstance(name, str)]
+
+
+def _types(flat: Json) -> list[str]:
+    """Return the stated types, or else those that the other keywords imply."""
+    types: list[str] = flat.get("type", [])
+    if not types and "properties" in flat:
+        types = ["object"]
+    elif not types and "items" in flat:
+        types = ["array"]
+    elif not types:
+        implied = (_TYPE_OF_VALUE.get(type(value)) for value in flat.get("enum", ()))
+        types = list(dict.fromkeys(filter(None, implied)))
+    return [*types, "null"] if types and flat.get("nullable") and "null" not in types else types
+
+
+def _limits(flat: Json) -> Json:
+    """Return the constraints that tell a model something and that every provider can take."""
+    limits = {name: flat[name] for name in _BOUNDS if _is_number(flat.get(name)) and abs(flat[name]) < 2**31 - 1}
+    limits |= {name: flat[name] for name in _COUNTS if _is_number(flat.get(name)) and 0 < flat[name] <= _MAX_REPETITION}
+    if flat.get("format") in _FORMATS:
+        limits["format"] = flat["format"]
+    if isinstance(pattern := flat.get("pattern"), str) and _PLAIN_PATTERN.fullmatch(pattern):
+        limits["pattern"] = pattern
+        if "{" in pattern and not {"*", "+"} & set(pattern):
+            limits = {name: value for name, value in limits.items() if name not in _COUNTS}
+    if flat.get("default") not in (None, "", [], {}) and estimate_tokens(flat["default"]) <= _SMALL_VALUE_TOKENS:
+        limits["default"] = flat["default"]
+    return limits
+
+
+def _is_number(value: object) -> bool:
+    return type(value) in (int, float)

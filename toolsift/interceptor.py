@@ -1,0 +1,101 @@
+"""What happens around every gRPC call: request id, key check, deadline, error translation and counting."""
+
+import asyncio
+import inspect
+import math
+import secrets
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import aclosing, asynccontextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import grpc
+
+from toolsift.errors import ToolsiftError
+from toolsift.logs import REQUEST_ID_HEADER, begin_request, log_crash
+from toolsift.metrics import count_request
+from toolsift.network import REPLICA_HEADER
+from toolsift.status import to_rpc_status
+
+Authenticate = Callable[[str], object]
+"""Takes the `authorization` header and raises `UnauthenticatedError` unless it holds a known key."""
+
+deadline: ContextVar[float] = ContextVar("deadline", default=math.inf)
+"""When the caller of the current gRPC call gives up, on the clock of `time.monotonic`."""
+
+_Context = grpc.aio.ServicerContext[Any, Any]
+_HANDLER_KINDS: dict[tuple[bool, bool], tuple[str, Callable[..., Any]]] = {
+    (False, False): ("unary_unary", grpc.unary_unary_rpc_method_handler),
+    (False, True): ("unary_stream", grpc.unary_stream_rpc_method_handler),
+    (True, False): ("stream_unary", grpc.stream_unary_rpc_method_handler),
+    (True, True): ("stream_stream", grpc.stream_stream_rpc_method_handler),
+}
+
+
+class Interceptor(grpc.aio.ServerInterceptor):
+    """Lets servicers raise `ToolsiftError`. Health checks pass untouched, as probes carry no key."""
+
+    def __init__(self, authenticate: Authenticate | None) -> None:
+        self.in_flight: set[asyncio.Task[Any]] = set()
+        """The calls that will end by themselves, which leaves out those that the client streams."""
+        self._authenticate = authenticate
+        self._replica = secrets.token_hex(8)
+        self._wrapped: dict[str, Any] = {}
+
+    async def intercept_service(
+        self, continuation: Callable[[grpc.HandlerCallDetails], Awaitable[Any]], details: grpc.HandlerCallDetails
+    ) -> Any:
+        if details.method not in self._wrapped:
+            handler = await continuation(details)
+            if handler is None or details.method.startswith("/grpc.health."):
+                return handler
+            self._wrapped[details.method] = self._wrap(handler, details.method.rpartition("/")[2])
+        return self._wrapped[details.method]
+
+    def _wrap(self, handler: Any, method: str) -> Any:
+        kind, build = _HANDLER_KINDS[handler.request_streaming, handler.response_streaming]
+        behaviour = getattr(handler, kind)
+
+        async def guarded(request: Any, context: _Context) -> Any:
+            if not handler.request_streaming and (task := asyncio.current_task()):
+                self.in_flight.add(task)
+                task.add_done_callback(self.in_flight.discard)
+            async with self._call(method, context):
+                if not inspect.isasyncgenfunction(behaviour):
+                    return await behaviour(request, context)
+                # Closing the generator at once cancels its upstream work when the client leaves.
+                async with aclosing(behaviour(request, context)) as responses:
+                    async for response in responses:
+                        await context.write(response)
+                return None
+
+        return build(guarded, handler.request_deserializer, handler.response_serializer)
+
+    @asynccontextmanager
+    async def _call(self, method: str, context: _Context) -> AsyncIterator[None]:
+        started, code = time.monotonic(), grpc.StatusCode.CANCELLED
+        metadata: dict[str, Any] = dict(tuple(context.invocation_metadata() or ()))
+        trailers = (
+            (REQUEST_ID_HEADER, begin_request(metadata.get(REQUEST_ID_HEADER))),
+            (REPLICA_HEADER, self._replica),
+        )
+        context.set_trailing_metadata(trailers)
+        if (remaining := context.time_remaining()) is not None:
+            deadline.set(started + remaining)
+        try:
+            if self._authenticate:
+                self._authenticate(metadata.get("authorization", ""))
+            yield
+            code = grpc.StatusCode.OK
+        except grpc.aio.BaseError:
+            # gRPC's own signal that the call was aborted or that its client has left.
+            raise
+        except Exception as error:  # noqa: BLE001 - this is the boundary where every failure becomes a status
+            if not isinstance(error, ToolsiftError):
+                log_crash(error)
+            status = to_rpc_status(error)
+            code = status.code
+            await context.abort(code, status.details, (*trailers, *status.trailing_metadata))
+        finally:
+            count_request(method, code.name, time.monotonic() - started)

@@ -1,0 +1,68 @@
+"""Structured logs on standard error, and the request id that ties both services' lines together."""
+
+import logging
+import random
+import re
+import sys
+import traceback
+from contextvars import ContextVar
+from datetime import UTC, datetime
+
+import orjson
+import structlog
+from structlog.typing import EventDict, Processor
+
+REQUEST_ID_HEADER = "x-request-id"
+
+request_id: ContextVar[str] = ContextVar("request_id", default="")
+
+# An id is copied into logs, gRPC metadata and HTTP headers, so only plain ones are taken over.
+_PLAIN_ID = re.compile(r"[\w.:/+=@-]{1,128}", re.ASCII)
+
+
+def begin_request(offered_id: str | None = None) -> str:
+    """Give the current task, and those that it starts, the caller's request id or a new one."""
+    chosen = offered_id if offered_id and _PLAIN_ID.fullmatch(offered_id) else random.randbytes(12).hex()
+    request_id.set(chosen)
+    return chosen
+
+
+def configure_logging(level: str = "info") -> None:
+    """Write readable lines to a terminal and JSON lines to anything else. Libraries log only warnings."""
+    render: list[Processor]
+    if sys.stderr.isatty():
+        # The default formatter prints local variables, which hold prompts and keys.
+        render = [structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)]
+    else:
+        render = [structlog.processors.format_exc_info, _as_json]
+    structlog.configure(
+        processors=[_stamp, *render],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        cache_logger_on_first_use=True,
+    )
+    handler = logging.StreamHandler(sys.stderr)
+    formatter = structlog.stdlib.ProcessorFormatter
+    handler.setFormatter(
+        formatter(processors=[_stamp, structlog.stdlib.add_logger_name, formatter.remove_processors_meta, *render])
+    )
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
+
+
+def log_crash(error: BaseException) -> None:
+    """Log where a request failed unforeseen. The exception's text is left out: it may quote a prompt."""
+    stack = "".join(traceback.format_tb(error.__traceback__))
+    structlog.get_logger().error("request crashed", error=type(error).__name__, stack=stack)
+
+
+def _stamp(_logger: object, level: str, event: EventDict) -> EventDict:
+    event["level"] = level
+    event["timestamp"] = datetime.now(UTC).isoformat(timespec="milliseconds")
+    if current := request_id.get():
+        event.setdefault("request_id", current)
+    return event
+
+
+def _as_json(_logger: object, _level: str, event: EventDict) -> str:
+    return orjson.dumps(event, default=str, option=orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY).decode()

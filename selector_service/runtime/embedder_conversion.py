@@ -1,0 +1,64 @@
+"""Converting a sentence-transformers model for `Embedder`. Runs in a process of its own."""
+
+from pathlib import Path
+from typing import Any
+
+import orjson
+import torch
+from transformers import AutoModel, AutoTokenizer
+
+from selector_service.runtime.embedder import POOLINGS, SETTINGS, WIDTH_STEP, EmbedderSettings
+from selector_service.runtime.errors import ModelError
+from selector_service.runtime.network import padded
+from selector_service.runtime.tokenizer import save_tokenizer
+from selector_service.runtime.tracing import save_int8, trace
+
+SUPPORTED_MODULES = {"Transformer", "Pooling", "Normalize"}
+
+
+class TokenStates(torch.nn.Module):
+    def __init__(self, encoder: torch.nn.Module) -> None:
+        super().__init__()
+        self.encoder = encoder
+
+    def forward(self, ids: torch.Tensor, mask: torch.Tensor) -> Any:
+        return self.encoder(input_ids=ids, attention_mask=mask, return_dict=True).last_hidden_state
+
+
+def convert(source: Path, target: Path) -> None:
+    modules = {module["type"].rpartition(".")[2] for module in _read(source / "modules.json")}
+    if unsupported := modules - SUPPORTED_MODULES:
+        raise ModelError(f"its {', '.join(sorted(unsupported))} module is not supported")
+    tokenizer = AutoTokenizer.from_pretrained(source)
+    encoder = AutoModel.from_pretrained(source, dtype=torch.float32)
+    prompts = _read(source / "config_sentence_transformers.json").get("prompts") or {}
+    # RoBERTa's family keeps its first two positions for padding.
+    positions = min(tokenizer.model_max_length, getattr(encoder.config, "max_position_embeddings", 514) - 2)
+    settings = EmbedderSettings(
+        dimension=encoder.config.hidden_size,
+        pooling=_pooling(_read(source / "1_Pooling/config.json")),
+        query_prompt=prompts.get("query") or "",
+        document_prompt=prompts.get("document") or prompts.get("passage") or "",
+        max_tokens=positions // WIDTH_STEP * WIDTH_STEP,
+        pad_id=tokenizer.pad_token_id or 0,
+    )
+    (target / SETTINGS).write_bytes(orjson.dumps(settings))
+    save_tokenizer(tokenizer.backend_tokenizer, target)
+    rows = tokenizer(["a short text", "a text that is longer than that"])["input_ids"]
+    width = max(map(len, rows))
+    example = [padded(rows, width, settings.pad_id), padded([[1] * len(row) for row in rows], width)]
+    save_int8(trace(TokenStates(encoder), example), target)
+
+
+def _pooling(config: dict[str, Any]) -> str:
+    """sentence-transformers writes either "pooling_mode": "cls" or "pooling_mode_cls_token": true."""
+    flags = [key.removeprefix("pooling_mode_") for key, on in config.items() if key.startswith("pooling_mode_") and on]
+    mode = config.get("pooling_mode") or "+".join(flags) or "mean"
+    mode = str(mode).removesuffix("_tokens").removesuffix("_token")
+    if mode not in POOLINGS:
+        raise ModelError(f"its pooling, {mode}, is not one of {', '.join(POOLINGS)}")
+    return mode
+
+
+def _read(path: Path) -> Any:
+    return orjson.loads(path.read_bytes()) if path.exists() else {}

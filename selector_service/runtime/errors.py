@@ -1,0 +1,7 @@
+"""Why a model cannot be used."""
+
+from toolsift.errors import ToolsiftError
+
+
+class ModelError(ToolsiftError):
+    """A model cannot be fetched, converted or loaded."""

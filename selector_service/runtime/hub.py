@@ -1,0 +1,104 @@
+"""Finding a model's files: in a folder, in the Hugging Face cache or on the hub, in that order."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx2
+from huggingface_hub import model_info, snapshot_download
+
+from selector_service.runtime.cache import digest_files, matching_files
+from selector_service.runtime.errors import ModelError
+
+# How long a silent hub may hold up a start. Downloads have huggingface_hub's own timeouts.
+HUB_TIMEOUT_S = 4.0
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The files of one kind of model, as glob patterns."""
+
+    required: tuple[str, ...]
+    optional: tuple[str, ...]
+
+    @property
+    def patterns(self) -> tuple[str, ...]:
+        return self.required + self.optional
+
+    def missing_from(self, folder: Path) -> list[str]:
+        return [name for name in self.required if not (folder / name).is_file()]
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    """A model on this machine. `digest` names its content; `snapshot` is set when it came from the hub."""
+
+    name: str
+    folder: Path
+    digest: str
+    layout: Layout
+    snapshot: Path | None = None
+
+    def verified(self) -> Path:
+        """The folder, once any file that differs from the hub's checksum has been downloaded again."""
+        if self.snapshot:
+            files = matching_files(self.folder, self.layout.patterns)
+            if damaged := [path.relative_to(self.snapshot).as_posix() for path in files if _is_damaged(path)]:
+                with _hub_failures(self.name):
+                    snapshot_download(
+                        self.name, revision=self.snapshot.name, allow_patterns=damaged, force_download=True
+                    )
+        return self.folder
+
+
+def find_model(name: str, layout: Layout, subfolder: str = "") -> ModelFiles:
+    """The model in the folder or hub repository `name`. A complete earlier download is used without the network."""
+    path = Path(name).expanduser()
+    if path.exists() or name.startswith(("/", ".", "~")):
+        folder = _complete(name, path.absolute() / subfolder, layout)
+        return ModelFiles(name, folder, digest_files(folder, layout.patterns), layout)
+    with _hub_failures(name):
+        snapshot = _snapshot(name, layout, subfolder)
+    folder = _complete(name, snapshot / subfolder, layout)
+    return ModelFiles(name, folder, f"{name}@{snapshot.name}/{subfolder}", layout, snapshot)
+
+
+def _snapshot(repository: str, layout: Layout, subfolder: str) -> Path:
+    patterns = [Path(subfolder, pattern).as_posix() for pattern in layout.patterns]
+    with suppress(OSError, ValueError):
+        snapshot = Path(snapshot_download(repository, allow_patterns=patterns, local_files_only=True))
+        if not layout.missing_from(snapshot / subfolder):
+            return snapshot
+    # snapshot_download would wait on a silent hub without a limit.
+    model_info(repository, revision="main", timeout=HUB_TIMEOUT_S)
+    return Path(snapshot_download(repository, allow_patterns=patterns))
+
+
+def _complete(name: str, folder: Path, layout: Layout) -> Path:
+    if not folder.is_dir():
+        raise ModelError(f"cannot load {name}: {folder} is not a folder")
+    if missing := layout.missing_from(folder):
+        raise ModelError(f"cannot load {name}: {folder} has no {' or '.join(missing)}")
+    return folder
+
+
+def _is_damaged(path: Path) -> bool:
+    """The hub's cache links each file to a blob named by its SHA-256 (large files) or its git object id."""
+    if not path.is_symlink():
+        return False
+    checksum, git_header = path.resolve().name, b"blob %d\0" % path.stat().st_size
+    digest = hashlib.sha256() if len(checksum) == 64 else hashlib.sha1(git_header, usedforsecurity=False)
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, lambda: digest).hexdigest() != checksum
+
+
+@contextmanager
+def _hub_failures(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, httpx2.HTTPError) as error:
+        response = getattr(error, "response", None)
+        reason = f"HTTP {response.status_code}" if response is not None else str(error).partition("\n")[0]
+        raise ModelError(f"{name} is not a folder and cannot be downloaded from the model hub ({reason})") from error

@@ -1,0 +1,8 @@
+import os
+
+pytest_plugins = ["tests.support.pair"]
+
+# A test must never spend a key, or obey a setting, that happens to be in the environment.
+for variable in [name for name in os.environ if name.startswith(("OPENAI_", "TOOLSIFT_"))]:
+    if not variable.startswith("TOOLSIFT_TEST_"):
+        del os.environ[variable]

@@ -7,9 +7,9 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, SecretStr, field_validator
+from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
 from gateway_service.settings import Settings, Several
 from toolsift.errors import ForbiddenError, MediaTypeError, OverloadedError, UnauthenticatedError
@@ -29,6 +29,13 @@ class KeySettings(Settings):
     serve: Several[str] = ()
     """The sources whose tools it may provide over `ServeTools`."""
     requests_per_minute: int | None = Field(default=None, gt=0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_is_not_everything(cls, entry: Any) -> Any:
+        if isinstance(entry, dict) and entry.get("sources", ()) is None:
+            raise ValueError("`sources` is blank: write [] for no source, or leave it out for all")
+        return entry
 
     @field_validator("key")
     @classmethod

@@ -15,9 +15,8 @@ class Breaker:
     def is_open(self) -> bool:
         return self._failures >= self._threshold
 
-    def admits(self) -> bool:
-        if not self.is_open:
-            return True
+    def trial_is_due(self) -> bool:
+        """True for one caller after each pause."""
         if time.monotonic() < self._next_trial:
             return False
         self._pause()

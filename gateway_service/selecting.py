@@ -82,7 +82,7 @@ class Selecting:
         for _ in range(2):
             if candidates.overdue and candidates in self._preparations:
                 return "selector_indexing"
-            if not self._breaker.admits():
+            if self._breaker.is_open and not (self._client.connected and self._breaker.trial_is_due()):
                 break
             # A caller's own deadline must leave time for the LLM.
             allowed_s = (deadline.get() - time.monotonic()) / 4

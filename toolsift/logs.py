@@ -8,7 +8,6 @@ import traceback
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
-import orjson
 import structlog
 from structlog.typing import EventDict, Processor
 
@@ -34,7 +33,7 @@ def configure_logging(level: str = "info") -> None:
         # The default formatter prints local variables, which hold prompts and keys.
         render = [structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)]
     else:
-        render = [structlog.processors.format_exc_info, _as_json]
+        render = [structlog.processors.format_exc_info, structlog.processors.JSONRenderer(default=str)]
     structlog.configure(
         processors=[_stamp, *render],
         wrapper_class=structlog.make_filtering_bound_logger(level),
@@ -62,7 +61,3 @@ def _stamp(_logger: object, level: str, event: EventDict) -> EventDict:
     if current := request_id.get():
         event.setdefault("request_id", current)
     return event
-
-
-def _as_json(_logger: object, _level: str, event: EventDict) -> str:
-    return orjson.dumps(event, default=str, option=orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY).decode()

@@ -46,7 +46,7 @@ async def serve_metrics(address: Address, key: str | None = None, tls: Tls | Non
         return web.Response(body=render_metrics(), headers={"content-type": CONTENT_TYPE})
 
     if not key:
-        address.require_loopback("set --selector-key")
+        address.require_loopback()
     app = web.Application()
     app.router.add_get("/metrics", page)
     runner = web.AppRunner(app, access_log=None)

@@ -23,14 +23,14 @@ class Address(NamedTuple):
     @classmethod
     def parse(cls, text: str) -> Address:
         host, _, port = text.strip().rpartition(":")
-        if not host or not port.isdecimal() or int(port) > 65535:
+        if not host or "/" in host or not port.isdecimal() or int(port) > 65535:
             raise InvalidInputError(f"{text!r} is not HOST:PORT, such as 127.0.0.1:8080 or [::1]:8080")
         return cls(host.strip("[]"), int(port))
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
-    def require_loopback(self, remedy: str) -> None:
+    def require_loopback(self, remedy: str = "set TOOLSIFT_SELECTOR_KEY (`toolsift keys` makes one)") -> None:
         """Refuse an address that other machines can reach. A service that has no key calls this before it binds."""
         if not is_loopback(self.host):
             raise InvalidInputError(f"refusing to listen on {self} without a key: {remedy}, or listen on 127.0.0.1")

@@ -11,7 +11,7 @@ from typing import Any
 import grpc
 
 from toolsift.channels import call_metadata, open_channel
-from toolsift.errors import DeadlineError, ToolsiftError
+from toolsift.errors import DeadlineError, ToolsiftError, UnavailableError
 from toolsift.network import REPLICA_HEADER, Tls
 from toolsift.selection import Query, Selection
 from toolsift.status import from_rpc_error
@@ -24,6 +24,7 @@ INDEXING_TIMEOUT_S = 600.0
 _TRIES_BY_DIGEST = 5
 _TRIES_TO_REACH_A_REPLICA = 16
 _PING_S = 2.0
+_UNSETTLED = (grpc.ChannelConnectivity.IDLE, grpc.ChannelConnectivity.CONNECTING)
 
 
 class StillIndexingError(DeadlineError):
@@ -66,7 +67,7 @@ class SelectorClient:
     @property
     def connected(self) -> bool:
         """Whether some replica is healthy and answers pings."""
-        return self._channel.get_state() is grpc.ChannelConnectivity.READY
+        return self._channel.get_state(try_to_connect=True) is grpc.ChannelConnectivity.READY
 
     async def select(
         self,
@@ -83,6 +84,7 @@ class SelectorClient:
         ends = time.monotonic() + timeout_s
         response = await self._select_by_digest(request, catalog, ends) if catalog.digest else None
         if response is None:
+            await self._wait_for_connection(ends)
             response = await self._select_with_tools(request, catalog, ends + indexing_s)
         return Selection.from_proto(response)
 
@@ -90,6 +92,15 @@ class SelectorClient:
         """Have a replica index `catalog`, and return its digest. The others learn it when they are first asked."""
         await self._prepare(catalog, timeout_s)
         return catalog.digest
+
+    async def _wait_for_connection(self, ends: float) -> None:
+        """The time allowed for indexing is not to be spent on a selector that does not even connect."""
+        try:
+            async with asyncio.timeout(ends - time.monotonic()):
+                while (state := self._channel.get_state(try_to_connect=True)) in _UNSETTLED:
+                    await self._channel.wait_for_state_change(state)
+        except TimeoutError:
+            raise UnavailableError("no selector accepted a connection in time") from None
 
     async def _select_by_digest(
         self, request: selector_pb2.SelectToolRequest, catalog: Catalog, ends: float

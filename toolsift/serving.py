@@ -50,7 +50,7 @@ class GrpcServer:
         max_message_bytes: int = MAX_MESSAGE_BYTES,
     ) -> None:
         if authenticate is None:
-            address.require_loopback("set --selector-key")
+            address.require_loopback()
         options = [*_OPTIONS, ("grpc.max_receive_message_length", max_message_bytes)]
         if max_connection_age_s:
             options.append(("grpc.max_connection_age_ms", round(max_connection_age_s * 1000)))

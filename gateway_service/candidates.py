@@ -1,14 +1,13 @@
 """The catalogues that the gateway selects from, and a bounded cache of them."""
 
 import asyncio
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
+
+from cachetools import LRUCache
 
 from toolsift.selector_client import Catalog
 from toolsift.tools import Tool
 from toolsift.words import WordIndex
-
-_CACHE_BYTES = 48 * 2**20
 
 
 class Candidates(Catalog):
@@ -30,19 +29,6 @@ class Candidates(Catalog):
         return await asyncio.shield(self._word_index)
 
 
-class CandidateCache:
-    """Keeps the most recently used catalogues within `max_bytes`, and the latest one whatever its size."""
-
-    def __init__(self, max_bytes: int = _CACHE_BYTES) -> None:
-        self._entries: OrderedDict[Hashable, Candidates] = OrderedDict()
-        self._room = max_bytes
-
-    def get(self, key: Hashable, tools: Callable[[], Iterable[Tool]]) -> Candidates:
-        if key in self._entries:
-            self._entries.move_to_end(key)
-            return self._entries[key]
-        candidates = self._entries[key] = Candidates(tools())
-        self._room -= candidates.weight
-        while self._room < 0 and len(self._entries) > 1:
-            self._room += self._entries.popitem(last=False)[1].weight
-        return candidates
+def candidate_cache(max_bytes: int = 48 * 2**20) -> LRUCache[Hashable, Candidates]:
+    """Keeps the most recently used catalogues within `max_bytes`, or a single one that is larger."""
+    return LRUCache(max_bytes, getsizeof=lambda candidates: min(candidates.weight, max_bytes))

@@ -10,7 +10,7 @@ import structlog
 from prometheus_client import Gauge
 
 from gateway_service.breaker import Breaker
-from gateway_service.candidates import CandidateCache, Candidates
+from gateway_service.candidates import Candidates, candidate_cache
 from toolsift import metrics
 from toolsift.errors import InvalidInputError, OverloadedError, ToolsiftError
 from toolsift.interceptor import deadline
@@ -42,7 +42,7 @@ class Selecting:
     def __init__(self, client: SelectorClient, timeout_s: float = 1.0) -> None:
         self._client, self._timeout_s = client, timeout_s
         self._breaker = Breaker(threshold=6, pause_s=2 * timeout_s)
-        self._cache = CandidateCache()
+        self._cache = candidate_cache()
         self._preparations: dict[Candidates, asyncio.Task[None]] = {}
         self._registered: Candidates | None = None
         _BREAKER_OPEN.set_function(lambda: self._breaker.is_open)
@@ -58,7 +58,9 @@ class Selecting:
 
     def candidates(self, key: Hashable, tools: Callable[[], Iterable[Tool]]) -> Candidates:
         """The catalogue cached under `key`, which must change when the tools do. `tools` is called on a miss."""
-        return self._cache.get(key, tools)
+        if (candidates := self._cache.get(key)) is None:
+            candidates = self._cache[key] = Candidates(tools())
+        return candidates
 
     def prepare(self, registered: Candidates) -> asyncio.Task[None]:
         """Have the registered tools indexed in the background, trying until a selector has them or they change."""

@@ -56,7 +56,7 @@ class GrpcServer:
             options.append(("grpc.max_connection_age_ms", round(max_connection_age_s * 1000)))
         self._service = service.full_name
         self._interceptor = Interceptor(authenticate)
-        self._health = health.aio.HealthServicer()  # type: ignore[attr-defined]
+        self._health = health.aio.HealthServicer()
         self._stopping: asyncio.Task[None] | None = None
         self.server = grpc.aio.server(interceptors=[self._interceptor], options=options)
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self.server)

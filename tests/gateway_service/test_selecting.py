@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from gateway_service.candidates import CandidateCache, Candidates
+from gateway_service.candidates import Candidates
 from gateway_service.selecting import Selecting
 from tests.support.replicas import running_replica
 from tests.support.waiting import eventually
@@ -120,10 +120,9 @@ async def test_a_callers_short_deadline_travels_and_does_not_open_the_breaker(re
     assert await from_a_selector(selecting, known)
 
 
-def test_the_cache_forgets_the_least_recently_used_catalogue():
-    cache = CandidateCache(max_bytes=2 * Candidates(TOOLS).weight)
-    first, second = cache.get("first", lambda: TOOLS), cache.get("second", lambda: TOOLS)
-    cache.get("first", list)
-    cache.get("third", lambda: TOOLS)
-    assert cache.get("first", list) is first
-    assert cache.get("second", list) is not second
+async def test_catalogues_are_cached_by_key_within_a_bound(selecting):
+    first = selecting.candidates("first", lambda: TOOLS)
+    assert selecting.candidates("first", list) is first
+    huge = selecting.candidates("huge", lambda: [Tool("padding", " " * 20 * 2**20)])
+    assert selecting.candidates("huge", list) is huge
+    assert selecting.candidates("first", list) is not first

@@ -1,0 +1,15 @@
+# The gateway's configuration under docker compose. Edits take effect without a restart.
+upstream:
+  base_url: ${LLM_BASE_URL}
+  api_key: ${LLM_API_KEY:-}
+
+keys:
+  - name: default
+    key: ${TOOLSIFT_API_KEY}
+    approve: false  # true lets its holder run calls that need approval
+
+sources:
+  - name: sample
+    openapi: ${SAMPLE_API_URL}/openapi.json
+    base_url: ${SAMPLE_API_URL}
+    writes: ask

@@ -13,7 +13,7 @@ from tokenizers import Encoding
 from selector_service.runtime.cache import build_once
 from selector_service.runtime.hub import Layout, find_model
 from selector_service.runtime.isolation import run_isolated
-from selector_service.runtime.network import FORMAT, INT8, Floats, Network, batches, padded
+from selector_service.runtime.network import FORMAT, INT8, Floats, Network, batches, padded, padded_width
 from selector_service.runtime.tokenizer import load_tokenizer
 
 LAYOUT = Layout(
@@ -102,8 +102,9 @@ class Embedder:
 
     def _states(self, sequences: list[list[int]]) -> list[Floats]:
         states: dict[int, Floats] = {}
-        for indexes, width in batches([len(ids) for ids in sequences], step=WIDTH_STEP, max_tokens=BATCH_TOKENS):
-            rows = [sequences[index] for index in indexes]
+        widths = [padded_width(len(ids), WIDTH_STEP) for ids in sequences]
+        for indexes in batches(widths, BATCH_TOKENS):
+            rows, width = [sequences[index] for index in indexes], widths[indexes[0]]
             mask = padded([[1] * len(row) for row in rows], width)
             output = self._network.run([padded(rows, width, self._settings.pad_id), mask])
             states |= {index: output[row, : len(rows[row])] for row, index in enumerate(indexes)}

@@ -9,9 +9,9 @@ from transformers import AutoModel, AutoTokenizer
 
 from selector_service.runtime.embedder import POOLINGS, SETTINGS, WIDTH_STEP, EmbedderSettings
 from selector_service.runtime.errors import ModelError
-from selector_service.runtime.network import padded
+from selector_service.runtime.network import INT8, padded
 from selector_service.runtime.tokenizer import save_tokenizer
-from selector_service.runtime.tracing import save_int8, trace
+from selector_service.runtime.tracing import save, trace
 
 SUPPORTED_MODULES = {"Transformer", "Pooling", "Normalize"}
 
@@ -25,7 +25,8 @@ class TokenStates(torch.nn.Module):
         return self.encoder(input_ids=ids, attention_mask=mask, return_dict=True).last_hidden_state
 
 
-def convert(source: Path, target: Path) -> None:
+def convert(source_folder: str, target_folder: str) -> None:
+    source, target = Path(source_folder), Path(target_folder)
     modules = {module["type"].rpartition(".")[2] for module in _read(source / "modules.json")}
     if unsupported := modules - SUPPORTED_MODULES:
         raise ModelError(f"its {', '.join(sorted(unsupported))} module is not supported")
@@ -47,7 +48,7 @@ def convert(source: Path, target: Path) -> None:
     rows = tokenizer(["a short text", "a text that is longer than that"])["input_ids"]
     width = max(map(len, rows))
     example = [padded(rows, width, settings.pad_id), padded([[1] * len(row) for row in rows], width)]
-    save_int8(trace(TokenStates(encoder), example), target)
+    save(trace(TokenStates(encoder), example), target, INT8)
 
 
 def _pooling(config: dict[str, Any]) -> str:

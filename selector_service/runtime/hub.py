@@ -18,14 +18,15 @@ HUB_TIMEOUT_S = 4.0
 
 @dataclass(frozen=True)
 class Layout:
-    """The files of one kind of model, as glob patterns."""
+    """The files of one kind of model, as glob patterns. `companions` are fetched too, but are no part of its digest."""
 
     required: tuple[str, ...]
     optional: tuple[str, ...]
+    companions: tuple[str, ...] = ()
 
     @property
     def patterns(self) -> tuple[str, ...]:
-        return self.required + self.optional
+        return self.required + self.optional + self.companions
 
     def missing_from(self, folder: Path) -> list[str]:
         return [name for name in self.required if not (folder / name).is_file()]
@@ -58,7 +59,7 @@ def find_model(name: str, layout: Layout, subfolder: str = "") -> ModelFiles:
     path = Path(name).expanduser()
     if path.exists() or name.startswith(("/", ".", "~")):
         folder = _complete(name, path.absolute() / subfolder, layout)
-        return ModelFiles(name, folder, digest_files(folder, layout.patterns), layout)
+        return ModelFiles(name, folder, digest_files(folder, layout.required + layout.optional), layout)
     with _hub_failures(name):
         snapshot = _snapshot(name, layout, subfolder)
     folder = _complete(name, snapshot / subfolder, layout)

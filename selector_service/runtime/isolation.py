@@ -12,9 +12,9 @@ from selector_service.runtime.cpus import cpu_limit
 from selector_service.runtime.errors import ModelError
 
 
-def run_isolated(purpose: str, function: str, *paths: Path) -> None:
-    """Call `function`, given as "module:name", on `paths`. A failure reads "cannot {purpose}: {cause}"."""
-    command = [sys.executable, "-P", "-m", __name__, function, *map(str, paths)]
+def run_isolated(purpose: str, function: str, *arguments: Path | str) -> None:
+    """Call `function` ("module:name") with `arguments` as text. A failure reads "cannot {purpose}: {cause}"."""
+    command = [sys.executable, "-P", "-m", __name__, function, *map(str, arguments)]
     environment = {"OMP_NUM_THREADS": str(cpu_limit()), **os.environ}
     with (
         tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as cause,
@@ -34,10 +34,10 @@ def _exit_with_parent() -> None:
     os._exit(2)
 
 
-def _main(function: str, *paths: str) -> None:
+def _main(function: str, *arguments: str) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     try:
-        pkgutil.resolve_name(function)(*map(Path, paths))
+        pkgutil.resolve_name(function)(*arguments)
     except Exception as error:
         print(f"\n{type(error).__name__}:", " ".join(str(error).split())[:500])
         raise

@@ -19,16 +19,29 @@ Integers = NDArray[np.int64]
 
 @dataclass(frozen=True)
 class Precision:
-    """Which weights to read, and how many of a token's activations share an 8-bit scale (0 leaves them as floats)."""
+    """Which weights to read, the type to compute in, and how many of a token's activations share an 8-bit scale."""
 
     name: str
     graph: str
-    activation_group: int
+    arithmetic: str = "f32"
+    activation_group: int = 0
 
 
-INT8 = Precision("int8", "int8.xml", 64)
-INT8_WEIGHTS = Precision("int8-weights", "int8.xml", 0)
-FLOAT32 = Precision("float32", "float.xml", 0)
+INT8 = Precision("int8", "int8.xml", activation_group=64)
+BFLOAT16 = Precision("bfloat16", "float.xml", arithmetic="bf16")
+FLOAT32 = Precision("float32", "float.xml")
+
+
+def precisions() -> dict[str, Precision]:
+    """What this CPU can run, by name, from the fastest to the most exact."""
+    has_bfloat16 = "BF16" in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    return {option.name: option for option in (INT8, BFLOAT16, FLOAT32) if has_bfloat16 or option is not BFLOAT16}
+
+
+def cpu_kind() -> str:
+    """Names the kernels that OpenVINO picks here, whose rounding differs from one kind of CPU to another."""
+    core = openvino.Core()
+    return str([core.get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")])
 
 
 class Network:
@@ -37,8 +50,7 @@ class Network:
     def __init__(self, folder: Path, precision: Precision, threads: int) -> None:
         settings = {
             "INFERENCE_NUM_THREADS": threads,
-            # Left to itself OpenVINO computes in 16 bits on some CPUs.
-            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_PRECISION_HINT": precision.arithmetic,
             "DYNAMIC_QUANTIZATION_GROUP_SIZE": precision.activation_group,
             # Pinning would put every model and every replica on the same first cores.
             "ENABLE_CPU_PINNING": False,
@@ -53,18 +65,22 @@ class Network:
         return output
 
 
-def batches(lengths: Sequence[int], *, step: int, max_tokens: int) -> Iterator[tuple[list[int], int]]:
-    """Group sequences, as (their indexes, the width to pad them to).
+def padded_width(length: int, step: int) -> int:
+    """The width at which a sequence runs. It must not depend on the batch.
 
-    A sequence's width is its own length rounded up to `step`, whatever it is batched with. Padding changes the
-    order of sums, and 8-bit rounding magnifies that, whereas rows of one width do not affect each other at all.
+    Padding changes the order of sums, and 8-bit rounding magnifies that. Rows of one width do not affect each other.
     """
+    return -(-length // step) * step
+
+
+def batches(widths: Sequence[int], max_tokens: int) -> Iterator[list[int]]:
+    """The indexes of `widths`, in groups of one width and at most `max_tokens`, or of a single row."""
     by_width = defaultdict(list)
-    for index, length in enumerate(lengths):
-        by_width[-(-length // step) * step].append(index)
+    for index, width in enumerate(widths):
+        by_width[width].append(index)
     for width, indexes in by_width.items():
         rows = max(1, max_tokens // width)
-        yield from ((indexes[start : start + rows], width) for start in range(0, len(indexes), rows))
+        yield from (indexes[start : start + rows] for start in range(0, len(indexes), rows))
 
 
 def padded(rows: Sequence[Sequence[int]], width: int, fill: int = 0) -> Integers:

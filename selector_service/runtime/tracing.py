@@ -8,7 +8,7 @@ import openvino
 import torch
 from openvino import opset13 as ops
 
-from selector_service.runtime.network import FLOAT32, INT8, Floats, Integers
+from selector_service.runtime.network import INT8, Floats, Integers, Precision
 
 # Smaller matrices cost next to nothing and stay exact.
 MIN_QUANTISED_WEIGHTS = 4096
@@ -21,16 +21,17 @@ def trace(module: torch.nn.Module, example: Sequence[Integers]) -> openvino.Mode
         return openvino.convert_model(module.eval(), example_input=tensors, input=[[-1, -1]] * len(tensors))
 
 
-def save_float(graph: openvino.Model, folder: Path) -> None:
-    openvino.save_model(graph, folder / FLOAT32.graph, compress_to_fp16=False)
-
-
-def save_int8(graph: openvino.Model, folder: Path) -> None:
-    """Save with linear layers and embedding tables in 8 bits. This changes `graph`."""
+def save(graph: openvino.Model, folder: Path, precision: Precision) -> tuple[Path, Path]:
+    """Write the graph, its linear layers and embedding tables stored as `precision` reads them. Returns its files."""
+    compress = _quantised if precision is INT8 else _halved
+    graph = graph.clone()
     for node in graph.get_ops():
         if _is_weight_matrix(node):
-            node.output(0).replace(_quantised(node.data).output(0))
-    openvino.save_model(graph, folder / INT8.graph, compress_to_fp16=False)
+            node.output(0).replace(compress(node.data).output(0))
+    path = folder / precision.graph
+    # OpenVINO's own compression would also round position frequencies and epsilons.
+    openvino.save_model(graph, path, compress_to_fp16=False)
+    return path, path.with_suffix(".bin")
 
 
 def _is_weight_matrix(node: openvino.Node) -> bool:
@@ -49,3 +50,9 @@ def _quantised(weights: Floats) -> openvino.Node:
     codes = np.clip(np.rint(weights / scale) + zero, 0, 255)
     codes_node, zero_node = (ops.convert(ops.constant(part.astype(np.uint8)), np.float32) for part in (codes, zero))
     return ops.multiply(ops.subtract(codes_node, zero_node), ops.constant(scale))
+
+
+def _halved(weights: Floats) -> openvino.Node:
+    """16 bits where that loses nothing, as with the weights that laya saves."""
+    halves = weights.astype(np.float16)
+    return ops.convert(ops.constant(halves), np.float32) if np.array_equal(halves, weights) else ops.constant(weights)

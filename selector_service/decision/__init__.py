@@ -1,0 +1,1 @@
+"""Asking a laya checkpoint which option serves a request."""

@@ -53,3 +53,14 @@ class SampleApiServer(Server):
     def source(self) -> dict[str, str]:
         """The API as an entry of a gateway configuration's `sources`."""
         return {"name": "sample", "openapi": f"{self.url}/openapi.json", "base_url": self.url}
+
+
+class LlmServer(Server):
+    def __init__(self, *flags: str, address: str = "", log: Path | None = None) -> None:
+        address = address or free_address()
+        self.url = f"http://{address}/v1"
+        super().__init__("LLM", ["toolsift_cli.demo.llm", "--port", address.split(":")[1], *flags], log)
+
+    def wait_ready(self) -> Self:
+        self.wait_until(lambda: answers_http(f"{self.url}/models"))
+        return self

@@ -10,7 +10,7 @@ import os
 import pytest
 import yaml
 
-from toolsift_cli.servers import GatewayServer, SampleApiServer, SelectorServer
+from toolsift_cli.servers import GatewayServer, LlmServer, SampleApiServer, SelectorServer
 
 
 @pytest.fixture(scope="session")
@@ -45,3 +45,10 @@ def start_gateway(selector, tmp_path):
         yield lambda config, *flags, env=None: stack.enter_context(
             running_gateway(next(folders), config, selector.address, *flags, env=env)
         )
+
+
+@pytest.fixture(scope="session")
+def real_llm(tmp_path_factory):
+    """SmolLM2 behind the demo's server, with its base URL in `.url`."""
+    with LlmServer(log=tmp_path_factory.mktemp("llm") / "log") as server:
+        yield server.wait_ready()

@@ -80,7 +80,7 @@ class Operations:
     ) -> Json:
         """Get today's weather in a city: conditions, temperature and chance of rain."""
         dice = random.Random(city.casefold())
-        conditions, rain = dice.choice([("sunny", 0), ("cloudy", 30), ("showers", 80)])
+        conditions, rain = dice.choice([("sunny", 0), ("cloudy", 30), ("rainy", 80)])
         return {"city": city, "conditions": conditions, "celsius": dice.randint(8, 28), "rain_percent": rain} | SAMPLE
 
     def convert_currency(

@@ -62,12 +62,12 @@ def _fit_array(items: list[Any], room: int) -> list[Any]:
 def _fit_object(members: dict[str, Any], room: int) -> dict[str, Any]:
     """Keep small members whole, such as a total or a cursor, and share the rest of the room among the large ones."""
     sizes: dict[str, int] = {}
-    needed = 0
+    needed, least = 0, max(min(_USEFUL, room // 3), _MARK + 4)
     for key, value in members.items():
         size, label = len(_dump(value)), len(_dump(key)) + 2
-        if needed + label + min(size, _USEFUL) > room:
+        if needed + label + min(size, least) > room:
             break
-        sizes[key], needed, room = size, needed + min(size, _USEFUL), room - label
+        sizes[key], needed, room = size, needed + min(size, least), room - label
     shares = {}
     for done, key in enumerate(sorted(sizes, key=sizes.__getitem__)):
         shares[key] = min(sizes[key], room // (len(sizes) - done))

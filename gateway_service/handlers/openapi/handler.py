@@ -1,0 +1,100 @@
+"""The handler of an `openapi` source: reads the document, and again whenever it changes."""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncGenerator, Mapping
+from functools import partial
+from pathlib import Path
+
+import structlog
+
+from gateway_service.handlers.base import Call, Handler, Listing, NotRunError, Operation, Runner
+from gateway_service.handlers.openapi.credentials import Proof, match_credentials, token_url
+from gateway_service.handlers.openapi.document import Document
+from gateway_service.handlers.openapi.endpoint import Endpoint
+from gateway_service.handlers.openapi.files import Files, LocalFiles, RemoteFiles
+from gateway_service.handlers.openapi.oauth import TokenSource
+from gateway_service.handlers.openapi.operations import OperationReader
+from gateway_service.handlers.openapi.service import Service
+from gateway_service.handlers.openapi.settings import OpenApiSettings, is_web_address
+from gateway_service.handlers.openapi.transport import Transport, origin_of
+from toolsift.errors import InvalidInputError
+
+_log = structlog.get_logger()
+
+
+class OpenApiHandler(Handler):
+    """The first reading fixes where credentials go, so that a changed document cannot send them elsewhere."""
+
+    def __init__(self, settings: OpenApiSettings, *, listing_only: bool = False) -> None:
+        self._settings = settings
+        self._listing_only = listing_only
+        self._transport = Transport()
+        self._first_server: str | None = None
+        self._token_sources: dict[str, TokenSource] = {}
+        self._sound_files: set[str] = set()
+
+    async def listings(self) -> AsyncGenerator[Listing, None]:
+        while True:
+            files = self._files()
+            yield await asyncio.to_thread(self._list, files)
+            await files.changed()
+
+    async def aclose(self) -> None:
+        await self._transport.aclose()
+
+    def _files(self) -> Files:
+        settings = self._settings
+        if not is_web_address(settings.openapi):
+            return LocalFiles(Path(settings.openapi))
+        # A document's host may be anyone's, unless the configuration names it as the service too.
+        is_service = settings.base_url and origin_of(settings.base_url) == origin_of(settings.openapi)
+        headers = {name: value.get_secret_value() for name, value in settings.headers.items() if is_service}
+        return RemoteFiles(settings.openapi, self._transport, headers, settings.refresh_s)
+
+    def _list(self, files: Files) -> Listing:
+        document = Document(files)
+        proofs = match_credentials(document, self._settings.credentials)
+        reader = OperationReader(document, self._supplied(proofs), self._settings.server_variables)
+        described = reader.read()
+        if newly_broken := document.faults.keys() & self._sound_files:
+            raise InvalidInputError(document.faults[min(newly_broken)])
+        runners = self._bind([each.endpoint for each in described], proofs, document.name)
+        self._sound_files = set(document.parsed)
+        operations = (
+            Operation(each.tool, each.schema, run, each.read_only, each.labels)
+            for each, run in zip(described, runners, strict=True)
+        )
+        return Listing(tuple(operations), reader.skipped)
+
+    def _supplied(self, proofs: Mapping[str, Proof]) -> set[tuple[str, str]]:
+        """Return the parameters that the configuration fills in, which the model must neither see nor set."""
+        supplied = {("header", name) for name in (*self._settings.headers, *self._settings.forward_headers)}
+        supplied |= {("query", name.lower()) for name in self._settings.query}
+        return supplied | {(proof.place, proof.name.lower()) for proof in proofs.values()}
+
+    def _bind(self, endpoints: list[Endpoint], proofs: Mapping[str, Proof], document: str) -> list[Runner]:
+        if self._listing_only or not endpoints:
+            return [_refuse] * len(endpoints)
+        settings = self._settings
+        servers = [settings.base_url or endpoint.server or "" for endpoint in endpoints]
+        if not all(servers):
+            raise InvalidInputError(
+                f"{document} gives no complete server address; set `base_url` on the source {settings.name!r}"
+            )
+        main = Counter(servers).most_common(1)[0][0]
+        first = self._first_server = self._first_server or main
+        sends_secrets = settings.headers or settings.query or settings.credentials or settings.forward_headers
+        if sends_secrets and origin_of(main) != origin_of(first):
+            _log.warning("the document moved its server; calls stay with the first", source=settings.name)
+            servers = [first if server == main else server for server in servers]
+        for name, proof in proofs.items():
+            if proof.value is None and name not in self._token_sources:
+                url = token_url(name, settings.credentials[name], proof, first)
+                self._token_sources[name] = TokenSource(settings.credentials[name], url, self._transport)
+        service = Service(settings, self._transport, origin_of(first), proofs, self._token_sources)
+        return [partial(service.call, endpoint, server) for endpoint, server in zip(endpoints, servers, strict=True)]
+
+
+async def _refuse(call: Call) -> str:
+    raise NotRunError("this source was opened only to list its tools")

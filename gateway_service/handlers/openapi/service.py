@@ -1,0 +1,78 @@
+"""Calling the service behind a document, with its credentials."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from yarl import URL
+
+from gateway_service.handlers.base import Call
+from gateway_service.handlers.openapi.credentials import Proof
+from gateway_service.handlers.openapi.endpoint import Endpoint
+from gateway_service.handlers.openapi.oauth import TokenSource
+from gateway_service.handlers.openapi.results import result_of
+from gateway_service.handlers.openapi.settings import OpenApiSettings
+from gateway_service.handlers.openapi.styles import percent_encode
+from gateway_service.handlers.openapi.transport import SAFE_METHODS, Request, Transport, origin_of
+from gateway_service.handlers.redaction import secrets_in
+
+_BYTES_ON_THE_LOOP = 2**18
+
+
+@dataclass(frozen=True, slots=True)
+class Service:
+    """Whatever the configuration adds to a request goes to `origin` alone."""
+
+    settings: OpenApiSettings
+    transport: Transport
+    origin: str
+    proofs: Mapping[str, Proof]
+    token_sources: Mapping[str, TokenSource]
+
+    async def call(self, endpoint: Endpoint, base_url: str, call: Call) -> str:
+        bare = endpoint.request(base_url, call.arguments)
+        headers = {"accept": "application/json, */*;q=0.8", **bare.headers}
+        if call.idempotency_key and endpoint.method not in SAFE_METHODS:
+            headers["idempotency-key"] = call.idempotency_key
+        bare = replace(bare, headers=headers)
+        request, secrets = await self._authorize(bare, endpoint, call)
+        response = await self.transport.send(request, self.settings.max_response_bytes)
+        sent = request.headers.get("authorization", "")
+        if response.status == 401 and any(source.forget(sent) for source in self.token_sources.values()):
+            # The token ended early. The refused request did nothing, so even a write can be sent again.
+            request, secrets = await self._authorize(bare, endpoint, call)
+            response = await self.transport.send(request, self.settings.max_response_bytes)
+        if len(response.body) > _BYTES_ON_THE_LOOP:
+            return await asyncio.to_thread(result_of, response, secrets)
+        return result_of(response, secrets)
+
+    async def _authorize(self, request: Request, endpoint: Endpoint, call: Call) -> tuple[Request, list[str]]:
+        """Return the request with its credentials, and the secrets that its response must not show."""
+        if origin_of(request.url) != self.origin:
+            return request, []
+        headers = {name: value.get_secret_value() for name, value in self.settings.headers.items()} | dict(
+            call.forwarded
+        )
+        query = {name: value.get_secret_value() for name, value in self.settings.query.items()}
+        cookies: dict[str, str] = {}
+        secrets = [*secrets_in(headers), *secrets_in(query)]
+        for scheme, scopes in self._requirement(endpoint).items():
+            proof = self.proofs[scheme]
+            value = proof.value or f"Bearer {await self.token_sources[scheme].token(scopes)}"
+            {"header": headers, "query": query, "cookie": cookies}[proof.place][proof.name] = value
+            secrets += secrets_in({"authorization": value})
+            secrets.append(self.settings.credentials[scheme].password.get_secret_value())
+        crumbs = [headers.get("cookie"), *map("=".join, cookies.items()), request.headers.get("cookie")]
+        if any(crumbs):
+            headers["cookie"] = "; ".join(filter(None, crumbs))
+        return replace(request, url=_with_query(request.url, query), headers={**request.headers, **headers}), secrets
+
+    def _requirement(self, endpoint: Endpoint) -> Mapping[str, tuple[str, ...]]:
+        """Return the first of the operation's alternatives for which every credential is configured."""
+        return next((each for each in endpoint.security if each and each.keys() <= self.proofs.keys()), {})
+
+
+def _with_query(url: URL, added: Mapping[str, str]) -> URL:
+    """Add to the query without `URL.extend_query`, which would encode the rest of it afresh."""
+    pairs = [f"{percent_encode(name)}={percent_encode(value)}" for name, value in added.items()]
+    return URL(f"{url}{'&' if url.raw_query_string else '?'}{'&'.join(pairs)}", encoded=True) if pairs else url

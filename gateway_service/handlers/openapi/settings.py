@@ -1,0 +1,100 @@
+"""The options of an `openapi` source."""
+
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, SecretStr, ValidationInfo, field_validator, model_validator
+from yarl import URL
+
+from gateway_service.handlers.base import Handler
+from gateway_service.handlers.settings import HeaderName, SourceSettings
+from gateway_service.settings import Seconds, Settings, Several, beside_config
+
+
+def is_web_address(text: str) -> bool:
+    try:
+        url = URL(text)
+    except ValueError:
+        return False
+    return url.scheme in ("http", "https") and bool(url.host)
+
+
+def _web_address(text: str) -> str:
+    if not is_web_address(text):
+        raise ValueError("must start with http:// or https:// and name a host")
+    if URL(text).user or URL(text).password:
+        raise ValueError("must hold no user name or password; put them under `credentials` or `headers`")
+    return text
+
+
+def _one_line(secret: SecretStr) -> SecretStr:
+    text = secret.get_secret_value().strip()
+    if not text.isprintable():
+        raise ValueError("must be one line of text")
+    return SecretStr(text)
+
+
+_WebAddress = Annotated[str, AfterValidator(_web_address)]
+_Secret = Annotated[SecretStr, AfterValidator(_one_line)]
+
+
+class Credential(Settings):
+    """What one security scheme needs. Text alone stands for `token`: an API key or a bearer token."""
+
+    token: _Secret | None = None
+    username: str | None = None
+    password: SecretStr = SecretStr("")
+    client_id: str | None = None
+    client_secret: SecretStr = SecretStr("")
+    token_url: _WebAddress | None = None
+    scopes: Several[str] | None = None
+    audience: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, data: Any) -> Any:
+        return {"token": data} if isinstance(data, str) else data
+
+    @model_validator(mode="after")
+    def _of_one_kind(self) -> Self:
+        if [bool(self.token), bool(self.username), bool(self.client_id)].count(True) != 1:
+            raise ValueError("give a key or token, or `username` and `password`, or `client_id` and `client_secret`")
+        return self
+
+
+class OpenApiSettings(SourceSettings):
+    openapi: str = Field(repr=False)
+    base_url: _WebAddress | None = None
+    server_variables: dict[str, str] = Field(default_factory=dict)
+    headers: dict[HeaderName, _Secret] = Field(default_factory=dict)
+    query: dict[str, SecretStr] = Field(default_factory=dict)
+    credentials: dict[str, Credential] = Field(default_factory=dict)
+    refresh_s: Seconds = 10
+
+    @field_validator("openapi", mode="before")
+    @classmethod
+    def _locate(cls, location: Any, info: ValidationInfo) -> Any:
+        if isinstance(location, str) and "://" in location:
+            return _web_address(location)
+        return str(beside_config(location, info)) if isinstance(location, str | Path) else location
+
+    @field_validator("base_url")
+    @classmethod
+    def _without_query(cls, base_url: str) -> str:
+        if "?" in base_url or "#" in base_url:
+            raise ValueError("must end with its path; put fixed parameters under `query`")
+        return base_url
+
+    @model_validator(mode="after")
+    def _as_service_or_as_user(self) -> Self:
+        if self.credentials and self.forward_headers:
+            raise ValueError(
+                "calls run as the service, with `credentials`, or as the user, with `forward_headers`; keep one"
+            )
+        return self
+
+    def handler(self, *, listing_only: bool) -> Handler:
+        # The handler's modules import these settings.
+        from gateway_service.handlers.openapi.handler import OpenApiHandler
+
+        return OpenApiHandler(self, listing_only=listing_only)

@@ -1,0 +1,48 @@
+"""Short plain text from the Markdown and HTML that documents are written in."""
+
+import html
+import re
+from functools import lru_cache
+
+from gateway_service.prose import clip, sentences
+from toolsift.words import words
+
+_READ_CHARACTERS = 1500
+_SUMMARY_TOKENS = 30
+_OPERATION_TOKENS = 45
+_ARGUMENT_TOKENS = 25
+
+_LINK = re.compile(r"!?\[([^\[\]]*)\](?:\([^()\s]*\)|\[[^\[\]]*\])")
+_BREAK = re.compile(r"</?(?:p|br|li|ul|ol|div|h\d)\b[^<>]*>|\n\s*\n", re.IGNORECASE)
+_MARKUP = re.compile(r"</?(?:a|b|i|em|strong|code|span)\b[^<>]*>|\*\*|`|^ *(?:#+|>) ", re.IGNORECASE | re.MULTILINE)
+_ABOUT_VALUES = re.compile(
+    r"\b(?:(?:valid|possible|allowed|supported|available) (?:values|types|options|filters)|one of|can be:|format|"
+    r"comma|e\.g\.)",
+    re.IGNORECASE,
+)
+
+
+def describe_operation(summary: object, description: object) -> str:
+    """Return the summary, and the opening of the description where that adds to it."""
+    title, detail = clip(_plain(summary), _SUMMARY_TOKENS), clip(_plain(description), _OPERATION_TOKENS)
+    in_title, in_detail = set(words(title)), set(words(detail))
+    if in_detail <= in_title:
+        return title
+    if in_title <= in_detail:
+        return detail
+    return f"{title}{'' if title.endswith(('.', '。', '…')) else '.'} {detail}"
+
+
+@lru_cache(maxsize=1024)
+def describe_argument(description: str) -> str:
+    """Return the first sentence, and the first later one that says how values are written."""
+    first, *later = sentences(_plain(description)) or [""]
+    about_values = [] if _ABOUT_VALUES.search(first) else [each for each in later if _ABOUT_VALUES.search(each)]
+    return " ".join(clip(sentence, _ARGUMENT_TOKENS) for sentence in [first, *about_values[:1]])
+
+
+def _plain(text: object) -> str:
+    if not isinstance(text, str):
+        return ""
+    paragraphs = _BREAK.split(_MARKUP.sub("", _LINK.sub(r"\1", text[:_READ_CHARACTERS])))
+    return html.unescape(" ".join(" ".join(paragraphs).split()))

@@ -1,11 +1,8 @@
-"""Selector replicas whose faults a test controls, on real loopback gRPC, and a name server that lists them."""
+"""Selector replicas whose faults a test controls, on real loopback gRPC."""
 
 import asyncio
 import contextlib
 import hashlib
-
-from dnslib import QTYPE, RR, A
-from dnslib.server import BaseResolver, DNSLogger, DNSServer
 
 from toolsift.errors import UnknownCatalogError
 from toolsift.logs import request_id
@@ -75,29 +72,3 @@ async def running_replica(address="127.0.0.1:0", *, ready=True, **options):
         finally:
             replica.awake.set()
             replica.indexing_allowed.set()
-
-
-class NameServer(BaseResolver):
-    """Answers every address query with `hosts`, as Docker's does for a scaled service."""
-
-    def __init__(self, *hosts):
-        self.hosts = list(hosts)
-        self._server = DNSServer(self, "127.0.0.1", 0, logger=DNSLogger(logf=lambda line: None))
-
-    def __enter__(self):
-        self._server.start_thread()
-        return self
-
-    def __exit__(self, *_):
-        self._server.stop()
-        self._server.server.server_close()
-
-    def target(self, port):
-        """A gRPC target that is looked up here."""
-        return f"dns://127.0.0.1:{self._server.server.server_address[1]}/selector.test.:{port}"
-
-    def resolve(self, request, handler):
-        reply = request.reply()
-        if request.q.qtype == QTYPE.A:
-            reply.add_answer(*(RR(request.q.qname, QTYPE.A, rdata=A(host), ttl=0) for host in self.hosts))
-        return reply

@@ -27,16 +27,20 @@ def begin_request(offered_id: str | None = None) -> str:
 
 
 def configure_logging(level: str = "info") -> None:
-    """Write readable lines to a terminal and JSON lines to anything else. Libraries log only warnings."""
+    """Write readable lines to a terminal and JSON lines to anything else. Libraries log only warnings.
+
+    `level` is "debug", "info" or "warning". Lines marked `audit` are written at every level.
+    """
     render: list[Processor]
     if sys.stderr.isatty():
         # The default formatter prints local variables, which hold prompts and keys.
         render = [structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)]
     else:
         render = [structlog.processors.format_exc_info, structlog.processors.JSONRenderer(default=str)]
+    quiet = level == "warning"
     structlog.configure(
-        processors=[_stamp, *render],
-        wrapper_class=structlog.make_filtering_bound_logger(level),
+        processors=[*([_drop_info_unless_audit] if quiet else []), _stamp, *render],
+        wrapper_class=structlog.make_filtering_bound_logger("info" if quiet else level),
         logger_factory=structlog.WriteLoggerFactory(sys.stderr),
         cache_logger_on_first_use=True,
     )
@@ -53,6 +57,12 @@ def log_crash(error: BaseException) -> None:
     """Log where a request failed unforeseen. The exception's text is left out: it may quote a prompt."""
     stack = "".join(traceback.format_tb(error.__traceback__))
     structlog.get_logger().error("request crashed", error=type(error).__name__, stack=stack)
+
+
+def _drop_info_unless_audit(_logger: object, level: str, event: EventDict) -> EventDict:
+    if level == "info" and not event.get("audit"):
+        raise structlog.DropEvent
+    return event
 
 
 def _stamp(_logger: object, level: str, event: EventDict) -> EventDict:

@@ -38,9 +38,7 @@ def server_options(command: Command) -> Command:
     @click.option("--tls-cert", type=_PEM, help="Serve TLS with this certificate chain.")
     @click.option("--tls-key", type=_PEM, help="The certificate's private key.")
     @click.option("--tls-client-ca", type=_PEM, help="Demand client certificates signed by this authority.")
-    @click.option(
-        "--log-level", type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False), default="info"
-    )
+    @click.option("--log-level", type=click.Choice(["debug", "info", "warning"], case_sensitive=False), default="info")
     @functools.wraps(command)
     def wrapper(
         tls_cert: Path | None, tls_key: Path | None, tls_client_ca: Path | None, log_level: str, **rest: Any

@@ -1,6 +1,6 @@
 import os
 
-pytest_plugins = ["tests.support.pair"]
+pytest_plugins = ["tests.support.pair", "tests.support.rig"]
 
 # A test must never spend a key, or obey a setting, that happens to be in the environment.
 for variable in [name for name in os.environ if name.startswith(("OPENAI_", "TOOLSIFT_"))]:

@@ -1,0 +1,154 @@
+"""Between the typed messages of `gateway.proto` and OpenAI's JSON."""
+
+from collections.abc import Container, Iterator
+
+from google.protobuf.json_format import MessageToDict
+
+from gateway_service import wire
+from gateway_service.catalog import RegisteredTool
+from gateway_service.chat.events import Answered, Calling, Chunks, Event, Finished, Report, Selected
+from gateway_service.chat.messages import calls_of, is_function, name_of
+from gateway_service.chat.request import FIELD
+from toolsift.tools import Json, Tool
+from toolsift.v1 import gateway_pb2 as pb
+
+Prompt = pb.ChatRequest | pb.StreamChatRequest | pb.ComposeRequest
+
+
+def request_body(request: Prompt) -> Json:
+    """The typed fields that are set override those of `extra_json`."""
+    choice: object = request.tool_choice
+    if choice not in ("", "auto", "none", "required"):
+        choice = {"type": "function", "function": {"name": choice}}
+    typed = {
+        "model": request.model,
+        "messages": [_message_json(message) for message in request.messages],
+        "tools": [Tool.from_proto(tool).to_openai() for tool in request.tools],
+        "tool_choice": choice,
+        "user": request.user,
+        FIELD: MessageToDict(request.controls, preserving_proto_field_name=True),
+    }
+    extra = wire.decode_object(request.extra_json, "extra_json")
+    untyped = {key: value for key, value in extra.items() if key not in ("stream", "stream_options")}
+    return untyped | {key: value for key, value in typed.items() if value}
+
+
+def chat_response(finished: Finished) -> pb.ChatResponse:
+    choice, usage = finished.completion["choices"][0], finished.completion.get("usage")
+    return pb.ChatResponse(
+        message=_message(choice["message"], finished.approvals),
+        finish_reason=choice["finish_reason"],
+        transcript=[_message(message, finished.approvals) for message in finished.transcript],
+        report=report(finished.report),
+        usage=_usage(usage) if usage else None,
+        completion_json=_json(finished.completion),
+    )
+
+
+def stream_responses(event: Event) -> Iterator[pb.StreamChatResponse]:
+    match event:
+        case Selected():
+            yield pb.StreamChatResponse(selection=report(event.report))
+        case Chunks(chunks):
+            yield from _texts(chunks)
+        case Calling(call):
+            yield pb.StreamChatResponse(call=_call(call, ()))
+        case Answered(call_id, name, content, is_error, duration_ms):
+            texts = {"call_id": valid_text(call_id), "name": valid_text(name), "content": valid_text(content)}
+            yield pb.StreamChatResponse(result=pb.ToolResult(**texts, is_error=is_error, duration_ms=duration_ms))
+        case Finished():
+            yield from _texts(event.closing)
+            yield pb.StreamChatResponse(done=chat_response(event))
+
+
+def report(report: Report) -> pb.Report:
+    return pb.Report(
+        request_id=report.request_id,
+        offered=map(valid_text, report.offered),
+        ran=report.ran,
+        recovered=report.recovered,
+        tokens_before=report.tokens_before,
+        tokens_after=report.tokens_after,
+        tokens_kept_out=report.tokens_kept_out,
+        selection=report.selection.to_proto() if report.selection else None,
+        selection_ms=report.selection_ms,
+        degraded=report.degraded,
+        rounds=report.rounds,
+    )
+
+
+def registered_tool(tool: RegisteredTool) -> pb.RegisteredTool:
+    return pb.RegisteredTool(
+        name=tool.tool.name,
+        description=tool.tool.description,
+        parameters_json=_json(tool.tool.parameters),
+        source=tool.source,
+        read_only=tool.read_only,
+        needs_approval=tool.policy == "ask",
+        pinned=tool.pinned,
+        tokens=tool.tokens,
+    )
+
+
+def _message_json(message: pb.Message) -> Json:
+    calls = [_call_json(call) for call in message.tool_calls]
+    fields: Json = {"role": message.role, "content": message.content or (None if calls else "")}
+    optional = {"tool_calls": calls, "tool_call_id": message.tool_call_id}
+    extra = wire.decode_object(message.extra_json, "a message's extra_json")
+    return fields | {key: value for key, value in optional.items() if value} | extra
+
+
+def _call_json(call: pb.ToolCall) -> Json:
+    fields = {"id": call.id} | wire.decode_object(call.extra_json, "a call's extra_json")
+    function = {"name": call.name, "arguments": call.arguments_json or "{}"}
+    return {"type": "function", "function": function} | fields if is_function(fields) else fields
+
+
+def _message(message: Json, approvals: Container[str]) -> pb.Message:
+    content = message.get("content")
+    typed = ("role", "tool_calls", "tool_call_id", *(["content"] if isinstance(content, str) else []))
+    return pb.Message(
+        role=message.get("role") or "assistant",
+        content=valid_text(content) if isinstance(content, str) else "",
+        tool_calls=[_call(call, approvals) for call in calls_of(message)],
+        tool_call_id=valid_text(message.get("tool_call_id", "")),
+        extra_json=_rest(message, typed),
+    )
+
+
+def _call(call: Json, approvals: Container[str]) -> pb.ToolCall:
+    return pb.ToolCall(
+        id=valid_text(call["id"]),
+        name=valid_text(name_of(call)),
+        arguments_json=valid_text(call["function"]["arguments"]) if is_function(call) else "",
+        needs_approval=call["id"] in approvals,
+        extra_json=_rest(call, ("id", "type", "function") if is_function(call) else ("id",)),
+    )
+
+
+def _texts(chunks: list[Json]) -> Iterator[pb.StreamChatResponse]:
+    """Text that arrived together goes out together. Choices after the first are only in `completion_json`."""
+    deltas = [choice["delta"] for chunk in chunks for choice in chunk["choices"] if not choice["index"]]
+    reasoning = (delta.get("reasoning_content") or delta.get("reasoning") for delta in deltas)
+    for kind, pieces in (("reasoning", reasoning), ("text", (delta.get("content") for delta in deltas))):
+        if text := "".join(piece for piece in pieces if isinstance(piece, str)):
+            yield pb.StreamChatResponse(**{kind: valid_text(text)})  # type: ignore[arg-type]
+
+
+def _usage(usage: Json) -> pb.Usage:
+    counts = {key: usage.get(key) for key in ("prompt_tokens", "completion_tokens", "total_tokens")}
+    return pb.Usage(**counts, cached_tokens=(usage.get("prompt_tokens_details") or {}).get("cached_tokens"))
+
+
+def _rest(fields: Json, typed: Container[str]) -> str:
+    rest = {key: value for key, value in fields.items() if key not in typed and value not in (None, [])}
+    return _json(rest) if rest else ""
+
+
+def _json(value: object) -> str:
+    return wire.encode(value).decode()
+
+
+def valid_text(text: str) -> str:
+    """Protobuf refuses the lone surrogates that JSON allows."""
+    return text.encode(errors="replace").decode()

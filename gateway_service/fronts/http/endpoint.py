@@ -1,0 +1,106 @@
+"""What happens around every API request over HTTP: admission, the body's limits, errors, and a client that leaves."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from gateway_service.access import Access, Caller
+from gateway_service.fronts.http.replies import error_response
+from gateway_service.gateway import Gateway
+from toolsift.errors import InvalidInputError, TooLargeError, ToolsiftError
+from toolsift.logs import REQUEST_ID_HEADER, begin_request, log_crash
+from toolsift.metrics import count_request
+
+_BODY_SECONDS = 60
+_CLIENT_LEFT = 499
+
+
+@dataclass(frozen=True, slots=True)
+class HttpRequest:
+    """`headers` has lower-case names."""
+
+    caller: Caller
+    headers: Mapping[str, str]
+    body: bytes
+    path_params: Mapping[str, str]
+
+
+class _ClientLeftError(Exception):
+    pass
+
+
+class Endpoint:
+    """An ASGI app for one route. `handle` returns the response, and is cancelled if the client leaves."""
+
+    def __init__(
+        self, name: str, handle: Callable[[HttpRequest], Awaitable[ASGIApp]], gateway: Gateway, access: Access
+    ) -> None:
+        self._name, self._handle, self._gateway, self._access = name, handle, gateway, access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started, status, headers = time.perf_counter(), _CLIENT_LEFT, headers_of(scope)
+        request_id = (REQUEST_ID_HEADER.encode(), begin_request(headers.get(REQUEST_ID_HEADER)).encode())
+
+        async def send_with_id(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status, message["headers"] = message["status"], [*message["headers"], request_id]
+            await send(message)
+
+        try:
+            await self._serve(scope, headers, receive, send_with_id)
+        except _ClientLeftError:
+            pass
+        except Exception as error:  # noqa: BLE001 - this is the boundary where every failure becomes a status
+            if not isinstance(error, ToolsiftError):
+                log_crash(error)
+            await error_response(error)(scope, receive, send_with_id)
+        finally:
+            count_request(self._name, str(status), time.perf_counter() - started)
+
+    async def _serve(self, scope: Scope, headers: Mapping[str, str], receive: Receive, send: Send) -> None:
+        caller = self._access.admit(headers.get("authorization", ""))
+        with self._gateway.slot():
+            body = await _read_body(receive, headers, self._gateway.settings.limits.body_bytes)
+            try:
+                async with asyncio.timeout(None) as patience:
+                    watching = asyncio.create_task(_expire_on_disconnect(receive, patience))
+                    try:
+                        response = await self._handle(HttpRequest(caller, headers, body, scope["path_params"]))
+                        await response(scope, receive, send)
+                    finally:
+                        watching.cancel()
+            except TimeoutError:
+                if patience.expired():
+                    raise _ClientLeftError from None
+                raise
+
+
+def headers_of(scope: Scope) -> dict[str, str]:
+    return {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+
+
+async def _expire_on_disconnect(receive: Receive, patience: asyncio.Timeout) -> None:
+    """After the body, the only message that can come is the one that says the client has gone."""
+    await receive()
+    patience.reschedule(0)
+
+
+async def _read_body(receive: Receive, headers: Mapping[str, str], limit: int) -> bytes:
+    pieces, size, more = [], 0, int(headers.get("content-length", 0)) <= limit
+    try:
+        async with asyncio.timeout(_BODY_SECONDS):
+            while more and size <= limit:
+                message = await receive()
+                if message["type"] != "http.request":
+                    raise _ClientLeftError
+                pieces.append(message.get("body", b""))
+                size, more = size + len(pieces[-1]), message.get("more_body", False)
+    except TimeoutError:
+        raise InvalidInputError(f"the body did not arrive within {_BODY_SECONDS} s") from None
+    if size > limit or not pieces:
+        raise TooLargeError(f"the body is larger than the limit of {limit:,} bytes")
+    return b"".join(pieces)

@@ -1,0 +1,149 @@
+"""The gateway as plain Python. The fronts decode a request, call this and encode the answer."""
+
+import asyncio
+import math
+import time
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing, contextmanager
+from dataclasses import replace
+
+import httpx2
+
+from gateway_service import metrics
+from gateway_service.access import Caller
+from gateway_service.catalog import Catalog, RegisteredTool
+from gateway_service.chat.events import Event, Finished, Report
+from gateway_service.chat.history import History
+from gateway_service.chat.loop import Loop
+from gateway_service.chat.request import ChatRequest, Requester
+from gateway_service.chat.settings import ChatSettings
+from gateway_service.chat.triage import Triage
+from gateway_service.chat.writes import Ledger, Writes, canonical
+from gateway_service.policy import ToolResult
+from gateway_service.registry import Registry
+from gateway_service.selecting import Selecting
+from gateway_service.sifting.sifter import Sifter
+from gateway_service.sifting.toolbox import Toolboxes
+from gateway_service.upstreams.routing import Upstreams
+from toolsift.errors import ForbiddenError, NotFoundError, OverloadedError, ToolsiftError
+from toolsift.logs import log_crash, request_id
+from toolsift.metrics import QUEUE_DEPTH
+from toolsift.status import message_of, status_of
+from toolsift.tools import Json
+
+
+class Gateway:
+    def __init__(
+        self, settings: ChatSettings, registry: Registry, selecting: Selecting, connections: httpx2.AsyncClient
+    ) -> None:
+        self.registry, self._selecting, self._connections = registry, selecting, connections
+        self._sifter, self._history, self._ledger = Sifter(selecting), History(), Ledger()
+        self._toolboxes, self._in_flight = Toolboxes(), 0
+        QUEUE_DEPTH.labels("requests").set_function(lambda: self._in_flight)
+        self.configure(settings)
+
+    def configure(self, settings: ChatSettings) -> None:
+        """Requests in flight keep the settings that they began with."""
+        self._upstreams = Upstreams(settings.upstream, settings.upstreams, self._connections)
+        self.settings = settings
+
+    @contextmanager
+    def slot(self) -> Iterator[None]:
+        """Count a request while it lasts. There is no queue: past the limit it is refused at once."""
+        if self._in_flight >= self.settings.limits.concurrent_requests:
+            raise OverloadedError(f"the gateway is serving its limit of {self._in_flight} requests; try again shortly")
+        self._in_flight += 1
+        try:
+            yield
+        finally:
+            self._in_flight -= 1
+
+    async def chat(self, request: ChatRequest) -> AsyncGenerator[Event]:
+        """Yield the loop's events, of which the last is `Finished`. Closing the generator cancels the work."""
+        with self.registry.lease() as catalog:
+            loop, outcome = await self._open(request, catalog), "CANCELLED"
+            try:
+                async with aclosing(loop.run()) as events:
+                    async for event in events:
+                        yield event
+                outcome = "OK"
+            except Exception as error:
+                outcome = status_of(error).reason
+                if loop.writes.started:
+                    raise _after_writes(error, loop.writes.started) from None
+                raise
+            finally:
+                metrics.record(loop.report, request.requester.caller.name, outcome)
+
+    async def answer(self, request: ChatRequest) -> Finished:
+        """Return only the last of `chat`'s events."""
+        [finished] = [event async for event in self.chat(request) if isinstance(event, Finished)]
+        return finished
+
+    async def compose(self, request: ChatRequest) -> tuple[Json, Report]:
+        """Return the first request that `chat` would send."""
+        loop = await self._open(request, self.registry.catalog)
+        return loop.upstream.compose(loop.compose()), loop.report
+
+    async def models(self) -> list[Json]:
+        return await self._upstreams.models()
+
+    def tools(self, caller: Caller) -> list[RegisteredTool]:
+        return list(self.registry.catalog.only(caller.sources).values())
+
+    async def find_tools(self, caller: Caller, query: str) -> list[RegisteredTool]:
+        """Return the few registered tools that `query` names or describes, best first."""
+        toolbox = await self._toolboxes.get(self.registry.catalog.only(caller.sources))
+        found, _ = await self._sifter.find(query, toolbox)
+        return [toolbox.registered[name] for name in found]
+
+    async def call_tool(self, requester: Requester, name: str, arguments: str, idempotency_key: str = "") -> ToolResult:
+        """Run a tool for the caller itself, not for a model, which is what approves a write."""
+        with self.registry.lease() as catalog:
+            tool = catalog.only(requester.caller.sources).get(name)
+            if tool is None:
+                raise NotFoundError(
+                    f"no tool is named {name[:100]!r}; list the tools to see those that this key may use"
+                )
+            if tool.policy == "ask" and not requester.caller.may_approve:
+                raise ForbiddenError(f"{name} needs approval, which only a key with `approve: true` can give")
+            context = replace(requester.context(), approved=True)
+            if tool.read_only:
+                return await tool.run(arguments, context)
+            writes = Writes(self._ledger, requester, idempotency_key, (name, canonical(arguments)))
+            return await writes.run(tool, arguments, context)
+
+    async def prepare_selectors(self) -> asyncio.Task[None]:
+        """Have the registered tools indexed. The task ends once a selector has them, which may be never."""
+        toolbox = await self._toolboxes.get(self.registry.catalog)
+        return self._selecting.prepare(self._selecting.candidates(toolbox.key, toolbox.siftable))
+
+    async def drain(self) -> None:
+        """Wait for the writes whose callers have left."""
+        await self._ledger.drain()
+
+    async def _open(self, request: ChatRequest, catalog: Catalog) -> Loop:
+        settings, body, controls = self.settings, request.body, request.controls
+        upstream = self._upstreams.serving(body.get("model") or "")
+        writes = Writes(self._ledger, request.requester, controls.idempotency_key, request.messages)
+        started = time.perf_counter()
+        usable = catalog.only(request.requester.caller.sources).only(controls.sources)
+        sift_above = settings.sift_above_tokens if controls.sift else math.inf
+        toolbox = await self._toolboxes.get(usable, body.get("tools") or (), controls.exclude, sift_above)
+        messages = self._history.restore(request)
+        offer = await self._sifter.offer(request, messages, toolbox, settings.inject)
+        report = Report(request_id.get(), offer.selection, (time.perf_counter() - started) * 1000, toolbox.total_tokens)
+        report.degrade(*(offer.selection.degraded if offer.selection else ()))
+        triage = Triage(request, offer, relaying=not catalog)
+        return Loop(
+            request, messages, offer, report, triage, upstream, writes, self._sifter, self._history, settings.max_rounds
+        )
+
+
+def _after_writes(error: Exception, started: tuple[str, ...]) -> ToolsiftError:
+    """Mark a failure as one that must not be retried."""
+    if not isinstance(error, ToolsiftError):
+        log_crash(error)
+        error = ToolsiftError(message_of(error))
+    error.writes_started = started
+    return error

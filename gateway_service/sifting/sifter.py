@@ -1,0 +1,149 @@
+"""Chooses a request's tools from its transcript alone, so that any gateway chooses the same ones."""
+
+import asyncio
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from cachetools import LRUCache
+
+from gateway_service.chat.messages import calls_of, name_of
+from gateway_service.chat.request import ChatRequest
+from gateway_service.selecting import Selecting
+from gateway_service.sifting import finder
+from gateway_service.sifting.block import Block, Wish
+from gateway_service.sifting.offer import Offer
+from gateway_service.sifting.prompt_offer import PromptOffer
+from gateway_service.sifting.tool_choice import ToolChoice
+from gateway_service.sifting.toolbox import MAX_TOOLS, Toolbox
+from toolsift.errors import InvalidInputError
+from toolsift.messages import message_text, query_of
+from toolsift.selection import Query, Selection
+from toolsift.tools import Json
+
+# The user turns that are read: the first few, and one to two strides of the latest. The window moves a whole stride at
+# a time, because tools that fall out of it change the block.
+_FIRST_TURNS = 8
+_STRIDE_TURNS = 12
+_REPLAYS_AT_ONCE = 4
+_REMEMBERED_TURNS = 8192
+
+_MAX_MENTIONED = 24
+_INSTRUCTION_CHARACTERS = 100_000
+_FORCED_TOOLS = 5
+_MIN_FOUND, _MAX_FOUND = 3, 10
+
+
+class Sifter:
+    def __init__(self, selecting: Selecting) -> None:
+        self._selecting = selecting
+        self._wishes: LRUCache[int, Wish] = LRUCache(_REMEMBERED_TURNS)
+        self._found: LRUCache[int, tuple[str, ...]] = LRUCache(_REMEMBERED_TURNS)
+
+    async def offer(self, request: ChatRequest, messages: list[Json], toolbox: Toolbox, inject: str) -> Offer:
+        """`messages` is the request's transcript with the calls that ran here restored."""
+        choice, controls = ToolChoice.read(request.body.get("tool_choice")), request.controls
+        _require_known(toolbox, "tool_choice", choice.only or ())
+        _require_known(toolbox, "pin", (name for name in controls.pin if name not in toolbox.exclude))
+        block = Block(controls.max_tools, cached=inject == "tools")
+        if not toolbox.siftable_count:
+            return Offer(toolbox, block, choice, None)
+        if not controls.sift and len(toolbox.declared) + len(toolbox.registered) <= MAX_TOOLS:
+            block.keep((tool.name for tool in toolbox.siftable()), 0)
+            return Offer(toolbox, block, choice, None)
+
+        turns = [at for at, message in enumerate(messages) if message["role"] == "user"] or [len(messages) - 1]
+        pinned = list(filter(toolbox.is_siftable, (*toolbox.pinned, *controls.pin)))
+        block.keep([*pinned, *_mentioned(toolbox, messages[: turns[0]])], turns[0])
+        selection, wishes = await self._wishes_by_turn(request, toolbox, choice)
+        self._replay(block, request, messages, toolbox, {turns[turn]: wish for turn, wish in wishes.items()})
+        named = list(filter(toolbox.is_siftable, choice.only or ()))
+        block.keep(named, turns[-1])
+        if choice.forced and selection and not selection.selected and not block.places:
+            block.keep((name for name, _ in selection.ranking[: controls.max_tools or _FORCED_TOOLS]), turns[-1])
+
+        offer = (Offer if inject == "tools" else PromptOffer)(toolbox, block, choice, selection)
+        offer.fit([*pinned, *named])
+        offer.trimmed |= not controls.sift
+        return offer
+
+    async def find(self, text: str, toolbox: Toolbox) -> tuple[list[str], Selection]:
+        """Return the tools that `text` names or describes, best first."""
+        query = query_of([{"role": "user", "content": text}])
+        selection = await self._select(query, toolbox, _MAX_FOUND)
+        named = filter(toolbox.is_siftable, finder.words_in(query.text))
+        ranked = (name for name, _ in (*selection.selected, *selection.ranking[:_MIN_FOUND]))
+        return list(dict.fromkeys((*named, *ranked)))[:_MAX_FOUND], selection
+
+    def remember_found(self, request: ChatRequest, offer: Offer, messages: Iterable[Json]) -> None:
+        """The caller never sees `find_tools`, so what it found is filed under the calls that followed it."""
+        for message in messages if offer.recovered else ():
+            for call in calls_of(message):
+                self._found[_call_key(request, call)] = tuple(offer.recovered)
+
+    async def _wishes_by_turn(
+        self, request: ChatRequest, toolbox: Toolbox, choice: ToolChoice
+    ) -> tuple[Selection | None, dict[int, Wish]]:
+        """Read the transcript as it was sent, which every gateway sees alike."""
+        sent, most = request.messages, request.controls.max_tools
+        ends = [at + 1 for at, message in enumerate(sent) if message["role"] == "user"] or [len(sent)]
+        queries = {turn: query_of(sent[: ends[turn]]) for turn in _window(len(ends))}
+        keys = {turn: hash((request.scope, toolbox.key, most, query)) for turn, query in queries.items()}
+        wishes = {turn: wish for turn, key in keys.items() if (wish := self._wishes.get(key))}
+        latest, selection = len(ends) - 1, None
+        if choice.only == ():
+            del queries[latest]
+            wishes.pop(latest, None)
+        else:
+            selection = await self._select(queries[latest], toolbox, most)
+            # Between the steps of one turn, a selector's fault or recovery must not change the block.
+            if latest not in wishes or ends[latest] == len(sent):
+                wishes[latest] = self._wishes[keys[latest]] = Wish.of(selection)
+        unknown = iter([turn for turn in queries if turn not in wishes])
+        while batch := list(islice(unknown, _REPLAYS_AT_ONCE)):
+            answers = await asyncio.gather(*(self._select(queries[turn], toolbox, most) for turn in batch))
+            for turn, answer in zip(batch, answers, strict=True):
+                wishes[turn] = self._wishes[keys[turn]] = Wish.of(answer)
+        return selection, wishes
+
+    def _replay(
+        self, block: Block, request: ChatRequest, messages: list[Json], toolbox: Toolbox, wishes: dict[int, Wish]
+    ) -> None:
+        for at, message in enumerate(messages):
+            if at in wishes:
+                block.consider(wishes[at], at)
+            for call in calls_of(message):
+                used = (*self._found.get(_call_key(request, call), ()), name_of(call))
+                block.keep(filter(toolbox.is_siftable, used), at + 1)
+
+    async def _select(self, query: Query, toolbox: Toolbox, max_tools: int) -> Selection:
+        candidates = self._selecting.candidates(toolbox.key, toolbox.siftable)
+        return await self._selecting.select(query, candidates, min(max_tools, MAX_TOOLS))
+
+
+def _window(turns: int) -> Iterator[int]:
+    strides = max((turns - _FIRST_TURNS - 1) // _STRIDE_TURNS - 1, 0)
+    yield from range(min(turns, _FIRST_TURNS))
+    yield from range(_FIRST_TURNS + strides * _STRIDE_TURNS, turns)
+
+
+def _call_key(request: ChatRequest, call: Json) -> int:
+    return hash((request.scope, str(call.get("id")), name_of(call)))
+
+
+def _require_known(toolbox: Toolbox, where: str, names: Iterable[str]) -> None:
+    for name in names:
+        if name not in toolbox.registered and all(name != declared for declared, _ in toolbox.declared):
+            raise InvalidInputError(f"`{where}` names {name[:100]!r}, which is not a tool that this request may use")
+
+
+def _mentioned(toolbox: Toolbox, instructions: list[Json]) -> list[str]:
+    """The tools that the system prompt names. A plain word like "news" counts only for the caller's own tools."""
+    words = (
+        word for message in instructions for word in finder.words_in(message_text(message)[:_INSTRUCTION_CHARACTERS])
+    )
+    names = (
+        word
+        for word in words
+        if toolbox.is_siftable(word) and (word in toolbox.own or not (word.isalpha() and word[1:].islower()))
+    )
+    return list(dict.fromkeys(names))[:_MAX_MENTIONED]

@@ -29,11 +29,15 @@ def converted_engine(checkpoint: Checkpoint, threads: int, fastest: Precision = 
         run_isolated(f"convert {checkpoint.name}", function, checkpoint.files.verified(), target, fastest.name)
 
     key = f"{checkpoint.files.digest}:{fastest.name}:{FORMAT}:laya-{version('laya')}:{cpu_kind()}"
-    folder = build_once("decisions", key, convert)
-    trials = orjson.loads((folder / TRIALS).read_bytes())
-    precision = precisions()[list(trials)[-1]]
-    log.info("opening a checkpoint", checkpoint=checkpoint.name, precision=precision.name, probes=trials)
-    return Engine(load_codec(folder), Network(folder, precision, threads).run, precision.name)
+    engine = engine_in(build_once("decisions", key, convert), threads)
+    log.info("opened a checkpoint", checkpoint=checkpoint.name, precision=engine.precision)
+    return engine
+
+
+def engine_in(folder: Path, threads: int) -> Engine:
+    """The engine that a conversion left in `folder`: the last precision that it tried."""
+    *_, name = orjson.loads((folder / TRIALS).read_bytes())
+    return Engine(load_codec(folder), Network(folder, precisions()[name], threads).run, name)
 
 
 def load_codec(folder: Path) -> Codec:

@@ -94,6 +94,6 @@ def _open_engine(checkpoint: Checkpoint, threads: int) -> Engine:
             raise ModelError(f"cannot load {checkpoint.name}: {error}") from error
         # laya stays on the CPU when the GPU has no room, and there the converted form is faster.
         if agent.device.type != "cpu":
-            log.info("opening a checkpoint", checkpoint=checkpoint.name, device=str(agent.device))
+            log.info("opened a checkpoint", checkpoint=checkpoint.name, device=str(agent.device))
             return agent_engine(agent)
     return converted_engine(checkpoint, threads)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import httpx2
-from huggingface_hub import model_info, snapshot_download
+from huggingface_hub import HfApi, constants, snapshot_download
+from huggingface_hub.file_download import repo_folder_name
 
 from selector_service.runtime.cache import digest_files, matching_files
 from selector_service.runtime.errors import ModelError
@@ -73,7 +74,11 @@ def _snapshot(repository: str, layout: Layout, subfolder: str) -> Path:
         if not layout.missing_from(snapshot / subfolder):
             return snapshot
     # snapshot_download would wait on a silent hub without a limit.
-    model_info(repository, revision="main", timeout=HUB_TIMEOUT_S)
+    HfApi().model_info(repository, revision="main", timeout=HUB_TIMEOUT_S)
+    # It would also fail on a garbled record of the last download's commit, rather than replace it.
+    record = Path(constants.HF_HUB_CACHE, repo_folder_name(repo_id=repository, repo_type="model"), "refs/main")
+    if record.exists() and not record.read_bytes().isascii():
+        record.unlink(missing_ok=True)
     return Path(snapshot_download(repository, allow_patterns=patterns))
 
 

@@ -21,14 +21,14 @@ def small_tokenizer():
     return PreTrainedTokenizerFast(tokenizer_object=Tokenizer.from_str(tokenizer.to_str()), **SPECIAL_TOKENS)
 
 
-def small_checkpoint(folder, *, architecture="modernbert", seed=0, sharpness=3.0, alter=None, **config):
+def small_checkpoint(folder, *, architecture="modernbert", seed=0, sharpness=10.0, alter=None, **config):
     """`sharpness` scales the logits, `alter` may change the model, and `config` goes into laya's configuration."""
     torch.manual_seed(seed)
     tokenizer = small_tokenizer()
     ids = {"pad_token_id": 1, "bos_token_id": 0, "cls_token_id": 0, "eos_token_id": 2, "sep_token_id": 2}
     encoder = AutoModel.from_config(
         AutoConfig.for_model(
-            architecture, vocab_size=len(tokenizer), local_attention=WINDOW, initializer_range=0.1, **SHAPE, **ids
+            architecture, vocab_size=len(tokenizer), local_attention=WINDOW, initializer_range=0.2, **SHAPE, **ids
         )
     )
     config = {"encoder": architecture, "head_layers": 1, "act_costs": {"ask": 1}, "max_len": 250, **config}
@@ -40,3 +40,9 @@ def small_checkpoint(folder, *, architecture="modernbert", seed=0, sharpness=3.0
             alter(model)
     save_checkpoint(model, tokenizer, config, str(folder))
     return folder
+
+
+def small_published(folder):
+    """The published repository's layout: an English checkpoint, and a different one in `multilingual`."""
+    small_checkpoint(folder / "multilingual", seed=1)
+    return small_checkpoint(folder)

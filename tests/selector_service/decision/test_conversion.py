@@ -1,0 +1,142 @@
+"""The fast path, held to laya's own `predict`."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+from selector_service.decision.agents import agent_engine, load_agent
+from selector_service.decision.conversion import convert, predict
+from selector_service.decision.converted import TRIALS, engine_in
+from selector_service.decision.probes import compare, probe_questions
+from selector_service.decision.question import Question
+from selector_service.runtime.errors import ModelError
+from tests.support.checkpoints import small_checkpoint
+from toolsift.errors import InvalidInputError
+
+pytestmark = pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:.*(deprecated|temperatures)")
+
+TEMPERATURES = {"temperature": [2.0, 1.0, 1.0], "temperature_by_options": {"choice:3-5": 0.8, "choice:11+": 0.1}}
+KINDS = {
+    "modernbert": {"head_layers": 2, **TEMPERATURES},
+    "parallel options": {"option_layout": "parallel"},
+    "xlm-roberta without head layers": {"architecture": "xlm-roberta", "head_layers": 0},
+}
+WORDS = ["train", "the", "money", "天気", "[MASK]", "[SEP]", "Where", "naïve", "\n", "😀", "not available"]
+
+
+def varied_questions():
+    """From one option to more than fit uncut, and from no request to one past the window and past max_len."""
+    chance = random.Random(0)
+
+    def text(most):
+        return " ".join(chance.choices(WORDS, k=chance.randint(0, most)))
+
+    return [
+        Question(text(state), f"Which {text(6)}?", tuple(f"{index} {text(option)}" for index in range(count)))
+        for count in (1, 2, 5, 8, 14)
+        for state, option in [(0, 1), (4, 2), (4, 2), (40, 3), (400, 60)]
+    ]
+
+
+def converted(source, target, fastest):
+    target.mkdir()
+    convert(str(source), str(target), fastest)
+    return engine_in(target, threads=1)
+
+
+def largest_difference(answers, exact):
+    return max(np.abs(np.subtract(ours, theirs)).max() for ours, theirs in zip(answers, exact, strict=True))
+
+
+@pytest.fixture(scope="module", params=KINDS)
+def source(request, tmp_path_factory):
+    return small_checkpoint(tmp_path_factory.mktemp("source"), **KINDS[request.param])
+
+
+@pytest.fixture(scope="module")
+def exact(source):
+    agent = load_agent(source, "cpu")
+    answers = [predict(agent, question) for question in varied_questions()]
+    assert max(np.ptp(answer) for answer in answers) > 0.1, "uniform answers would hide a wrong conversion"
+    return answers
+
+
+def test_float32_gives_layas_probabilities(source, exact, tmp_path):
+    engine = converted(source, tmp_path / "target", "float32")
+    assert largest_difference(engine.answer_all(varied_questions()), exact) < 2e-4
+
+
+def test_int8_stays_close_and_batching_changes_nothing(source, exact, tmp_path):
+    engine = converted(source, tmp_path / "target", "int8")
+    questions = varied_questions() + probe_questions()
+    together = engine.answer_all(questions)
+    assert engine.precision == "int8"
+    assert largest_difference(together[: len(exact)], exact) < 0.05
+    assert together == [engine.answer_all([question])[0] for question in questions]
+
+
+@pytest.mark.parametrize(
+    "device",
+    ["cpu", pytest.param(None, marks=pytest.mark.skipif(not torch.accelerator.is_available(), reason="needs a GPU"))],
+)
+def test_the_gpu_path_gives_layas_probabilities(source, exact, device):
+    agent = load_agent(source, device)
+    assert (agent.device.type == "cpu") == (device == "cpu")
+    assert largest_difference(agent_engine(agent).answer_all(varied_questions()), exact) < 5e-4
+
+
+def test_a_checkpoint_that_8_bits_would_spoil_steps_back(tmp_path):
+    def add_outliers(model):
+        """One huge weight in each row leaves 8 bits no resolution for the others. Its input is always zero."""
+        norm, linear = model.scorer[:2]
+        norm.weight[0] = norm.bias[0] = 0
+        linear.weight[:, 0] = 500
+
+    source = small_checkpoint(tmp_path / "source", alter=add_outliers)
+    engine = converted(source, tmp_path / "target", "int8")
+    agent = load_agent(source, "cpu")
+    assert engine.precision != "int8"
+    assert json.loads((tmp_path / "target" / TRIALS).read_text())["int8"]["mean_shift"] > 0.02
+    assert compare([predict(agent, each) for each in varied_questions()], engine.answer_all(varied_questions())).holds
+    assert not list((tmp_path / "target").glob("int8*"))
+
+
+def test_a_checkpoint_that_no_precision_reproduces_is_refused(tmp_path):
+    source = small_checkpoint(tmp_path / "source", alter=lambda model: model.scorer[-1].bias.fill_(float("nan")))
+    with pytest.raises(ModelError, match="at any precision"):
+        converted(source, tmp_path / "target", "float32")
+
+
+def test_a_cpu_without_avx512_converts_and_agrees(tmp_path):
+    source = small_checkpoint(tmp_path / "source")
+    script = """
+import sys
+from selector_service.decision.conversion import convert
+from selector_service.runtime.network import precisions
+convert(*sys.argv[1:])
+print(*precisions())
+"""
+    capped = {**os.environ, "ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
+    said = subprocess.check_output([sys.executable, "-c", script, source, tmp_path, "int8"], env=capped, text=True)
+    assert said.splitlines()[-1] == "int8 float32"
+    assert list(json.loads((tmp_path / TRIALS).read_text())) == ["int8"]
+
+
+def test_loading_leaves_the_users_folder_as_it_was(tmp_path):
+    source = small_checkpoint(tmp_path)
+    before = {path: path.read_bytes() for path in source.rglob("*.json")}
+    load_agent(source, "cpu")
+    assert {path: path.read_bytes() for path in source.rglob("*.json")} == before
+
+
+@pytest.mark.parametrize("options", [(), ("same", "same"), tuple(map(str, range(200)))], ids=["none", "twins", "200"])
+def test_options_that_laya_cannot_tell_apart_or_fit_are_refused(tmp_path, options):
+    engine = agent_engine(load_agent(small_checkpoint(tmp_path), "cpu"))
+    with pytest.raises(InvalidInputError, match="distinct options that fit"):
+        engine.answer_all([Question("Where?", "Which?", options)])

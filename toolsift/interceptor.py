@@ -1,4 +1,4 @@
-"""What happens around every gRPC call: request id, key check, deadline, error translation and counting."""
+"""What happens around every gRPC call: key check, request id, deadline, error translation and counting."""
 
 import asyncio
 import inspect
@@ -12,8 +12,8 @@ from typing import Any
 
 import grpc
 
-from toolsift.errors import ToolsiftError
-from toolsift.logs import REQUEST_ID_HEADER, begin_request, log_crash
+from toolsift.errors import ToolsiftError, UnauthenticatedError
+from toolsift.logs import REQUEST_ID_HEADER, begin_request, log_crash, request_id
 from toolsift.metrics import count_request
 from toolsift.network import REPLICA_HEADER
 from toolsift.status import to_rpc_status
@@ -41,26 +41,30 @@ class Interceptor(grpc.aio.ServerInterceptor):
         """The calls that will end by themselves, which leaves out those that the client streams."""
         self._authenticate = authenticate
         self._replica = secrets.token_hex(8)
-        self._wrapped: dict[str, Any] = {}
 
     async def intercept_service(
         self, continuation: Callable[[grpc.HandlerCallDetails], Awaitable[Any]], details: grpc.HandlerCallDetails
     ) -> Any:
-        if details.method not in self._wrapped:
-            handler = await continuation(details)
-            if handler is None or details.method.startswith("/grpc.health."):
-                return handler
-            self._wrapped[details.method] = self._wrap(handler, details.method.rpartition("/")[2])
-        return self._wrapped[details.method]
+        handler = await continuation(details)
+        if handler is None or details.method.startswith("/grpc.health."):
+            return handler
+        metadata: dict[str, Any] = dict(details.invocation_metadata or ())
+        begin_request(metadata.get(REQUEST_ID_HEADER))
+        try:
+            if self._authenticate:
+                self._authenticate(metadata.get("authorization", ""))
+        except UnauthenticatedError:
+            handler = _REFUSAL
+        return self._wrap(handler, details.method.rpartition("/")[2])
 
     def _wrap(self, handler: Any, method: str) -> Any:
         kind, build = _HANDLER_KINDS[handler.request_streaming, handler.response_streaming]
         behaviour = getattr(handler, kind)
+        if not handler.request_streaming and (task := asyncio.current_task()):
+            self.in_flight.add(task)
+            task.add_done_callback(self.in_flight.discard)
 
         async def guarded(request: Any, context: _Context) -> Any:
-            if not handler.request_streaming and (task := asyncio.current_task()):
-                self.in_flight.add(task)
-                task.add_done_callback(self.in_flight.discard)
             async with self._call(method, context):
                 if not inspect.isasyncgenfunction(behaviour):
                     return await behaviour(request, context)
@@ -75,17 +79,11 @@ class Interceptor(grpc.aio.ServerInterceptor):
     @asynccontextmanager
     async def _call(self, method: str, context: _Context) -> AsyncIterator[None]:
         started, code = time.monotonic(), grpc.StatusCode.CANCELLED
-        metadata: dict[str, Any] = dict(tuple(context.invocation_metadata() or ()))
-        trailers = (
-            (REQUEST_ID_HEADER, begin_request(metadata.get(REQUEST_ID_HEADER))),
-            (REPLICA_HEADER, self._replica),
-        )
+        trailers = ((REQUEST_ID_HEADER, request_id.get()), (REPLICA_HEADER, self._replica))
         context.set_trailing_metadata(trailers)
         if (remaining := context.time_remaining()) is not None:
             deadline.set(started + remaining)
         try:
-            if self._authenticate:
-                self._authenticate(metadata.get("authorization", ""))
             yield
             code = grpc.StatusCode.OK
         except grpc.aio.BaseError:
@@ -99,3 +97,11 @@ class Interceptor(grpc.aio.ServerInterceptor):
             await context.abort(code, status.details, (*trailers, *status.trailing_metadata))
         finally:
             count_request(method, code.name, time.monotonic() - started)
+
+
+async def _refuse(_requests: object, _context: _Context) -> None:
+    raise UnauthenticatedError
+
+
+# A streaming handler starts before any message is read, so a stranger's is never taken in or parsed.
+_REFUSAL: Any = grpc.stream_stream_rpc_method_handler(_refuse)

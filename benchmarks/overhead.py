@@ -107,7 +107,10 @@ def registered(contest: Contest, data: Path, process: psutil.Process) -> None:
     queries = [chat_body(query) for query in queries_of(data, "seal_tools")]
     wait_until_indexed(contest.toolsift, KEY)
     contest.latency("Selection among 1,000 registered tools (LiteLLM selects nothing)", queries[:500], "below 1")
-    contest.run(contest.toolsift, queries[500:], callers=32)
+    cpu_s = sum(process.cpu_times()[:2])
+    answered = len(contest.run(contest.toolsift, queries[500:], callers=32).answers)
+    cpu_s = sum(process.cpu_times()[:2]) - cpu_s
+    print(f"| The same, requests per second of the gateway's CPU | | | {answered / cpu_s:,.0f} | | |")
     print(f"| Gateway memory with 1,000 tools, after load, MB | | | {process.memory_info().rss / 1e6:.0f} | | 200 |")
 
 

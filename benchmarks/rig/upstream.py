@@ -9,7 +9,6 @@ import sys
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Self
 
 import httpx2
 import orjson
@@ -39,9 +38,8 @@ class Upstream(Server):
         env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
         super().__init__("upstream", [__name__, address.partition(":")[2]], env=env)
 
-    def wait_ready(self) -> Self:
-        self.wait_until(lambda: answers_http(f"{self.url}/orders"))
-        return self
+    def is_ready(self) -> bool:
+        return answers_http(f"{self.url}/orders")
 
     def orders(self) -> dict[str, int]:
         """How often each order was placed."""

@@ -1,7 +1,5 @@
 """Servers run as child processes that cannot outlive their parent."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import signal
@@ -9,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Self
@@ -28,9 +27,13 @@ class ServerExitedError(ToolsiftError):
     """A child process ended while it was needed."""
 
 
-def free_address() -> str:
+def free_address(preferred_port: int = 0) -> str:
     """A loopback HOST:PORT on which nothing listens now."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    try:
+        listener = socket.create_server(("127.0.0.1", preferred_port))
+    except OSError:
+        listener = socket.create_server(("127.0.0.1", 0))
+    with listener:
         return f"127.0.0.1:{listener.getsockname()[1]}"
 
 
@@ -50,7 +53,7 @@ def serves_grpc(address: str) -> bool:
     return bool(health.status == health_pb2.HealthCheckResponse.SERVING)
 
 
-class Server:
+class Server(ABC):
     """`python -m MODULE ARGS`, started at once and stopped on leaving a `with` block.
 
     Its output goes to the file `log`, or else to this process's own. `env` replaces the environment.
@@ -85,11 +88,16 @@ class Server:
             tail = self.log.read_text(errors="replace").splitlines()[-LOG_TAIL_LINES:] if self.log else []
             raise ServerExitedError("\n".join([f"the {self.name} stopped with status {status}", *tail]))
 
-    def wait_until(self, ready: Callable[[], bool]) -> None:
+    @abstractmethod
+    def is_ready(self) -> bool: ...
+
+    def wait_ready(self, tick: Callable[[], object] = lambda: None) -> Self:
         """Wait for as long as the process lives: a first start downloads models, so no deadline suits every link."""
-        while not ready():
+        while not self.is_ready():
             self.check()
+            tick()
             time.sleep(POLL_S)
+        return self
 
     def stop(self) -> None:
         """Let the process finish what it is doing, and kill it if that takes too long or is interrupted."""
@@ -100,3 +108,13 @@ class Server:
             if self.process.poll() is None:
                 os.killpg(self.process.pid, signal.SIGKILL)
                 self.process.wait()
+
+
+def supervise(*servers: Server) -> None:
+    """Return on Ctrl-C or SIGTERM, and raise `ServerExitedError` if one of the servers ends first."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt):
+        while True:
+            for server in servers:
+                server.check()
+            time.sleep(POLL_S)

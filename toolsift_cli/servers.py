@@ -1,8 +1,7 @@
-"""The selector, the gateway and the sample API as child processes, each ready once `wait_ready` returns."""
+"""The selector, the gateway and the demo's servers as child processes, on free loopback ports unless told."""
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Self
 
 from toolsift_cli.processes import Server, answers_http, free_address, serves_grpc
 
@@ -14,9 +13,8 @@ class SelectorServer(Server):
         self.address = address or free_address()
         super().__init__("selector", ["toolsift_cli", "selector", "--listen", self.address, *flags], log, env)
 
-    def wait_ready(self) -> Self:
-        self.wait_until(lambda: serves_grpc(self.address))
-        return self
+    def is_ready(self) -> bool:
+        return serves_grpc(self.address)
 
 
 class GatewayServer(Server):
@@ -35,20 +33,18 @@ class GatewayServer(Server):
         addresses = ["--http", self.http, "--grpc", self.grpc, "--selector", selector]
         super().__init__("gateway", ["toolsift_cli", "gateway", str(config), *addresses, *flags], log, env)
 
-    def wait_ready(self) -> Self:
-        self.wait_until(lambda: answers_http(f"{self.url}/readyz"))
-        return self
+    def is_ready(self) -> bool:
+        return answers_http(f"{self.url}/readyz")
 
 
 class SampleApiServer(Server):
-    def __init__(self, log: Path | None = None) -> None:
-        address = free_address()
+    def __init__(self, log: Path | None = None, address: str = "") -> None:
+        address = address or free_address()
         self.url = f"http://{address}"
         super().__init__("sample API", ["toolsift_cli.demo.sample_api", "--port", address.split(":")[1]], log)
 
-    def wait_ready(self) -> Self:
-        self.wait_until(lambda: answers_http(f"{self.url}/openapi.json"))
-        return self
+    def is_ready(self) -> bool:
+        return answers_http(f"{self.url}/openapi.json")
 
     def source(self) -> dict[str, str]:
         """The API as an entry of a gateway configuration's `sources`."""
@@ -61,6 +57,5 @@ class LlmServer(Server):
         self.url = f"http://{address}/v1"
         super().__init__("LLM", ["toolsift_cli.demo.llm", "--port", address.split(":")[1], *flags], log)
 
-    def wait_ready(self) -> Self:
-        self.wait_until(lambda: answers_http(f"{self.url}/models"))
-        return self
+    def is_ready(self) -> bool:
+        return answers_http(f"{self.url}/models")

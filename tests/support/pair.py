@@ -6,10 +6,19 @@ A test that kills or configures a selector starts its own `toolsift_cli.servers.
 import contextlib
 import itertools
 import os
+import shutil
+import subprocess
+import sys
+import time
+from importlib.resources import files
+from pathlib import Path
 
 import pytest
 import yaml
 
+from tests.support.commands import running
+from toolsift_cli.demo.llm import DEFAULT_MODEL
+from toolsift_cli.processes import POLL_S, answers_http, free_address
 from toolsift_cli.servers import GatewayServer, LlmServer, SampleApiServer, SelectorServer
 
 
@@ -52,3 +61,31 @@ def real_llm(tmp_path_factory):
     """SmolLM2 behind the demo's server, with its base URL in `.url`."""
     with LlmServer(log=tmp_path_factory.mktemp("llm") / "log") as server:
         yield server.wait_ready()
+
+
+@pytest.fixture(scope="session")
+def llama_cpp(tmp_path_factory):
+    """SmolLM2 under llama.cpp, with the demo's chat template and its base URL in `.url`."""
+    if not shutil.which("llama-server"):
+        pytest.skip("needs llama-server on PATH")
+    folder, address = tmp_path_factory.mktemp("llama_cpp"), free_address()
+    host, port = address.split(":")
+    flags = ["--host", host, "--port", port, "--ctx-size", "8192", "--temp", "0", "--n-predict", "200"]
+    template = files("toolsift_cli.demo.llm") / "tools.jinja"
+    command = ["llama-server", "--model", _gguf(folder), "--jinja", "--chat-template-file", template, *flags]
+    with running(*command, "--log-disable") as server:
+        while not answers_http(f"http://{address}/health"):
+            assert server.poll() is None, server.stdout.read()
+            time.sleep(POLL_S)
+        server.url = f"http://{address}/v1"
+        yield server
+
+
+def _gguf(folder):
+    if given := os.environ.get("TOOLSIFT_TEST_GGUF"):
+        return given
+    converter = Path(__file__).parents[3] / "shared" / "llm" / "smollm_to_gguf.py"
+    if not converter.exists():
+        pytest.skip("needs TOOLSIFT_TEST_GGUF, the path of SmolLM2-360M-Instruct as a GGUF file")
+    subprocess.run([sys.executable, converter, DEFAULT_MODEL, folder / "smollm.gguf"], check=True)
+    return folder / "smollm.gguf"

@@ -1,9 +1,9 @@
 import click
 import uvicorn
 
+from toolsift_cli.demo.llm import DEFAULT_MODEL
 from toolsift_cli.demo.llm.model import Model
 from toolsift_cli.demo.llm.server import create_app
-from toolsift_cli.demo.llm.weights import DEFAULT_MODEL
 
 
 @click.command(context_settings={"show_default": True})

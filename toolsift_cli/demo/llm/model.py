@@ -13,10 +13,11 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
 
 from selector_service.runtime.cpus import cpu_limit
+from selector_service.runtime.hub import Layout, find_model
 from toolsift.tools import Json
-from toolsift_cli.demo.llm.weights import download
 
 TEMPLATE = files(__package__).joinpath("tools.jinja")
+LAYOUT = Layout(required=("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"), optional=())
 GUESSED_TOKENS = 7
 LONGEST_MATCH = 3
 
@@ -42,7 +43,7 @@ class Model:
         # Without instructions for it, bfloat16 is emulated and slower than float32.
         native = any(torch.cpu.get_capabilities().get(flag) for flag in ("avx512_bf16", "amx_bf16", "bf16"))
         torch.set_num_threads(cpu_limit())
-        folder = download(name)
+        folder = find_model(name, LAYOUT).folder
         self.name = name
         self.tokenizer = AutoTokenizer.from_pretrained(folder)
         self._network = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.bfloat16 if native else torch.float32)

@@ -1,0 +1,3 @@
+module example.com/toolsift
+
+go 1.19

@@ -1,0 +1,83 @@
+"""What the demo prints."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import click
+
+from toolsift.messages import shorten
+from toolsift.v1 import gateway_pb2 as pb
+
+LABEL_WIDTH = 8
+REQUEST_CHARACTERS = 48
+
+
+def heading(text: str) -> None:
+    click.secho(f"\n{text}", bold=True)
+
+
+def field(label: str, text: str, colour: str | None = None, *, end: str = "\n") -> None:
+    click.echo(click.style(f"  {label:{LABEL_WIDTH}}", dim=True) + click.style(_plain(text), fg=colour) + end, nl=False)
+
+
+def selections(reports: Sequence[tuple[str, pb.Report]]) -> None:
+    """A table with a row for each request."""
+    rows = [("request", "choice", "probability", "time", "tool tokens", "decided by")]
+    for request, report in reports:
+        text, tokens = _plain(shorten(request, REQUEST_CHARACTERS)), f"{report.tokens_before} → {report.tokens_after}"
+        rows.append((text, *_decision(report), tokens, report.selection.decided_by))
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = (cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True))
+        click.secho(f"  {'   '.join(cells).rstrip()}", dim=row is rows[0])
+    _degraded(reason for _, report in reports for reason in report.degraded)
+
+
+def answer(request: str, events: Iterable[pb.StreamChatResponse]) -> None:
+    """A request and what becomes of it, printed as it happens."""
+    click.secho(f"\n> {_plain(request)}", fg="cyan")
+    in_text = False
+    for event in events:
+        kind = event.WhichOneof("event")
+        if in_text and kind != "text":
+            click.echo()
+        match kind:
+            case "selection":
+                _selection(event.selection)
+            case "call":
+                field("call", f"{event.call.name} {event.call.arguments_json}")
+            case "result":
+                field("result", event.result.content, "red" if event.result.is_error else None)
+            case "text" if in_text:
+                click.secho(_plain(event.text), fg="green", nl=False)
+            case "text":
+                field("answer", event.text, "green", end="")
+        in_text = kind == "text"
+
+
+def _selection(report: pb.Report) -> None:
+    choice, probability, time = _decision(report)
+    field("choice", f"{choice}, probability {probability}, in {time}, by {report.selection.decided_by}")
+    offered = ", ".join(report.offered) or "no tool"
+    field("tokens", f"{report.tokens_before} without sifting, {report.tokens_after} with ({offered})")
+    _degraded(report.degraded)
+
+
+def _decision(report: pb.Report) -> tuple[str, str, str]:
+    selection = report.selection
+    milliseconds = selection.retrieval_ms + selection.decision_ms
+    return selection.tool or "not available", f"{selection.probability:.2f}", f"{milliseconds:.1f} ms"
+
+
+def _degraded(reasons: Iterable[str]) -> None:
+    if listed := ", ".join(dict.fromkeys(reasons)):
+        field("note", f"degraded: {listed}", "yellow")
+
+
+def _plain(text: str) -> str:
+    """One line without control characters, by which a model or a tool could drive the terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def _width(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)

@@ -105,6 +105,10 @@ class Bm25:
         """Roughly the memory held; a term costs about 150 bytes in Python objects."""
         return self._owners.nbytes + self._weights.nbytes + 150 * len(self._terms)
 
+    def totals(self) -> NDArray[np.float32]:
+        """Return each document's score for a query that holds all its terms."""
+        return np.bincount(self._owners, self._weights, self._size).astype(np.float32)
+
     def scores(self, terms: Iterable[str]) -> NDArray[np.float32]:
         """Score every document; a repeated term counts once."""
         known = sorted({self._terms[term] for term in terms if term in self._terms})

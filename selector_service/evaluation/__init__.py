@@ -1,0 +1,1 @@
+"""Scoring a selector on labelled requests."""

@@ -1,0 +1,1 @@
+"""Ranking a whole catalogue with cheap signals."""

@@ -1,0 +1,33 @@
+"""The two embedders, loaded once, behind indexing and the gathering of evidence."""
+
+from collections.abc import Iterable
+
+from threadpoolctl import threadpool_limits
+
+from selector_service.retrieval.index import Index, Progress
+from selector_service.retrieval.lens import Lens
+from selector_service.retrieval.signals import Evidence, gather
+from selector_service.retrieval.vector_store import VectorStore
+from selector_service.runtime.cache import cache_root
+from selector_service.runtime.embedder import Embedder
+from selector_service.settings import RetrievalSettings
+from toolsift.messages import bounded
+from toolsift.selection import Query
+from toolsift.tools import Tool
+
+
+class Retriever:
+    def __init__(self, settings: RetrievalSettings) -> None:
+        # The matrices here are small, and idle BLAS threads spin on the cores that the models need.
+        threadpool_limits(1, "blas")
+        store = VectorStore(cache_root() / "vectors.sqlite")
+        self._lenses = (
+            Lens(Embedder.load(settings.embedder, settings.threads), store),
+            Lens(Embedder.load(settings.english_embedder, settings.threads), store),
+        )
+
+    def index(self, tools: Iterable[Tool], progress: Progress | None = None) -> Index:
+        return Index(tools, self._lenses, progress)
+
+    def gather(self, query: Query, index: Index) -> Evidence:
+        return gather(bounded(query), index, self._lenses)

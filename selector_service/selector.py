@@ -1,0 +1,99 @@
+"""Retrieve, decide, cut."""
+
+import asyncio
+import time
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import TYPE_CHECKING, Self
+
+from selector_service.blend import Blend
+from selector_service.cut import answer, is_sure, kept
+from selector_service.decision.question import NoTimeError
+from selector_service.retrieval.index import Index, Progress
+from selector_service.retrieval.ranker import Ranker, Ranking
+from selector_service.retrieval.retriever import Retriever
+from selector_service.settings import Decide, SelectorSettings
+from toolsift.errors import DeadlineError, InvalidInputError, OverloadedError
+from toolsift.selection import Query, Selection
+from toolsift.tools import Tool
+
+if TYPE_CHECKING:
+    from selector_service.decision.decider import Decider
+
+MAX_WAITING = 256
+
+
+class Selector:
+    """Use it from one event loop; the models run on other threads."""
+
+    def __init__(self, retriever: Retriever, ranker: Ranker, decider: "Decider | None", decide: Decide) -> None:
+        self.decider = decider
+        self.waiting = 0
+        self._retriever = retriever
+        self._ranker = ranker
+        self._decide = decide
+        self._blends = {found: Blend.load(found.folder) for found in (decider.checkpoints if decider else ())}
+        self._first_blend = next(iter(self._blends.values()), Blend())
+        self._worker = ThreadPoolExecutor(1, "retrieval")
+
+    @classmethod
+    def open(cls, settings: SelectorSettings) -> Self:
+        """Load the models, fetching and converting them on first use. Raises ModelError."""
+        decider = None
+        if settings.decide != "never":
+            # laya brings torch, which costs a second and 200 MB that retrieval alone can do without.
+            from selector_service.decision.decider import Decider
+
+            decider = Decider.open(settings.model, settings.threads)
+        return cls(Retriever(settings), Ranker.load(), decider, settings.decide)
+
+    def close(self) -> None:
+        self._worker.shutdown()
+        if self.decider:
+            self.decider.close()
+
+    def index(self, tools: Iterable[Tool], progress: Progress | None = None) -> Index:
+        """Blocks while tools that were never seen are embedded."""
+        return self._retriever.index(map(self._first_blend.taught, tools), progress)
+
+    async def select(self, query: Query, index: Index, max_tools: int = 0, deadline: float | None = None) -> Selection:
+        """`deadline` is on the clock of `time.monotonic`."""
+        if not any(text.strip() for text in (query.text, *(turn.content for turn in query.history))):
+            raise InvalidInputError("query is empty, and there is no history to go by")
+        if max_tools < 0:
+            raise InvalidInputError("max_tools must not be negative")
+        started = time.monotonic()
+        ranking = await self._retrieve(query, index, deadline)
+        retrieved = time.monotonic()
+        selection = replace(answer(ranking, index.names, max_tools), retrieval_ms=1000 * (retrieved - started))
+        if self.decider is None or (self._decide == "auto" and is_sure(ranking)):
+            return selection
+        question = self._first_blend.shortlist.question(query, index, ranking.tools.tolist())
+        try:
+            verdict = await self.decider.ask(question, deadline)
+        except NoTimeError as error:
+            return replace(selection, degraded=(f"laya_skipped_{error.reason}",))
+        blend = self._blends[verdict.checkpoint]
+        protected = () if blend.weights else kept(ranking).tolist()
+        return replace(
+            answer(blend.apply(ranking, verdict.probabilities), index.names, max_tools, protected),
+            decided_by=verdict.checkpoint.name,
+            calibrated=blend.weights is not None,
+            retrieval_ms=selection.retrieval_ms,
+            decision_ms=1000 * (time.monotonic() - retrieved),
+        )
+
+    async def _retrieve(self, query: Query, index: Index, deadline: float | None) -> Ranking:
+        def rank() -> Ranking:
+            if deadline is not None and time.monotonic() > deadline:
+                raise DeadlineError("the deadline passed while the request waited")
+            return self._ranker.rank(self._retriever.gather(query, index))
+
+        if self.waiting >= MAX_WAITING:
+            raise OverloadedError(f"{MAX_WAITING} requests are waiting already; add selectors")
+        self.waiting += 1
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._worker, rank)
+        finally:
+            self.waiting -= 1

@@ -1,0 +1,68 @@
+"""The selector's process: listen, load the models, serve, drain."""
+
+import asyncio
+import threading
+from concurrent.futures import Future
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from functools import partial
+
+from selector_service.catalogs import Catalogs
+from selector_service.selector import Selector
+from selector_service.servicer import Servicer
+from selector_service.settings import SelectorSettings
+from toolsift.metrics import serve_metrics
+from toolsift.network import Address, Tls, require_key
+from toolsift.serving import GrpcServer
+from toolsift.v1 import selector_pb2, selector_pb2_grpc
+
+_CONNECTION_AGE_S = 10
+
+
+@dataclass(frozen=True)
+class ServerSettings:
+    selector: SelectorSettings
+    listen: Address
+    metrics: Address | None = None
+    key: str | None = None
+    tls: Tls | None = None
+
+
+async def serve(settings: ServerSettings, stop: asyncio.Event) -> None:
+    front = GrpcServer(
+        selector_pb2.DESCRIPTOR.services_by_name["SelectorService"],
+        settings.listen,
+        authenticate=partial(require_key, settings.key) if settings.key else None,
+        tls=settings.tls,
+        max_connection_age_s=_CONNECTION_AGE_S,
+    )
+    servicer = Servicer()
+    selector_pb2_grpc.add_SelectorServiceServicer_to_server(servicer, front.server)
+    async with AsyncExitStack() as stack, front:
+        if settings.metrics:
+            await stack.enter_async_context(serve_metrics(settings.metrics, settings.key, settings.tls))
+        loading, stopping = _load(settings.selector), asyncio.ensure_future(stop.wait())
+        await asyncio.wait([loading, stopping], return_when=asyncio.FIRST_COMPLETED)
+        if stop.is_set():
+            return
+        selector = loading.result()
+        stack.callback(selector.close)
+        catalogs = Catalogs(selector.index)
+        stack.callback(catalogs.close)
+        servicer.begin(selector, catalogs)
+        await front.set_ready()
+        await stopping
+
+
+def _load(settings: SelectorSettings) -> asyncio.Future[Selector]:
+    """Load on a daemon thread, because a download of gigabytes must not hold up a stop."""
+    loaded: Future[Selector] = Future()
+
+    def load() -> None:
+        try:
+            loaded.set_result(Selector.open(settings))
+        except Exception as error:  # noqa: BLE001 - raised again where the future is read
+            loaded.set_exception(error)
+
+    threading.Thread(target=load, daemon=True).start()
+    return asyncio.wrap_future(loaded)

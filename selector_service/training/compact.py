@@ -1,0 +1,45 @@
+"""The compact checkpoint: a public encoder from the hub, plus the small difference that ships in the package."""
+
+import shutil
+from pathlib import Path
+
+import torch
+from laya.common import build_model
+from laya.train import save_checkpoint
+from safetensors.torch import load_file, save_file
+from transformers import AutoTokenizer
+
+from selector_service.decision.checkpoints import BLEND_FILE, COMPACT_WEIGHTS
+from selector_service.runtime.embedder import LAYOUT
+from selector_service.runtime.hub import find_model
+from selector_service.shortlist import Shortlist
+from selector_service.training import adapter
+from selector_service.training.trainer import Student
+
+ENCODER = "ibm-granite/granite-embedding-107m-multilingual"
+SHORTLIST = Shortlist(tools=8, option_tokens=22)
+ADAPTER_FILE = "adapter.safetensors"
+
+_RANK = 32
+_CONFIG = {"encoder": ENCODER, "head_layers": 0, "max_len": 512, "head_max_len": 320}
+
+
+def untrained() -> Student:
+    folder = str(find_model(ENCODER, LAYOUT).verified())
+    torch.manual_seed(0)
+    model = build_model(_CONFIG | {"encoder": folder}).float()
+    adapter.attach(model, _RANK)
+    return Student(model, AutoTokenizer.from_pretrained(folder), _CONFIG)
+
+
+def save_adapter(student: Student, folder: Path) -> None:
+    save_file({name: part.half() for name, part in adapter.difference(student.model).items()}, folder / ADAPTER_FILE)
+
+
+def assemble(folder: Path, weights: Path = COMPACT_WEIGHTS) -> None:
+    """Write a checkpoint that plain `laya.load` opens."""
+    student = untrained()
+    adapter.restore(student.model, load_file(weights / ADAPTER_FILE))
+    adapter.merge(student.model)
+    save_checkpoint(*student, str(folder))
+    shutil.copyfile(weights / BLEND_FILE, folder / BLEND_FILE)

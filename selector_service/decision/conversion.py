@@ -29,16 +29,16 @@ def convert(source_folder: str, target_folder: str, fastest: str) -> None:
     codec = load_codec(target)
     exact = [predict(agent, question) for question in probes]
     graph = _graph(agent, codec)
+    samples = [codec.inputs([tokens], len(tokens.ids)) for tokens in map(codec.encode, probes[::8])]
     trials = {}
     for name, precision in dropwhile(lambda item: item[0] != fastest, precisions().items()):
-        files = save(graph, target, precision)
-        engine = Engine(codec, Network(target, precision, cpu_limit()).run, name)
-        trials[name] = compare(exact, engine.answer_all(probes))
+        save(graph, target, precision, samples)
+        # The network lives for this line only: it maps the file that the next round overwrites.
+        answers = Engine(codec, Network(target, precision, cpu_limit()).run, name).answer_all(probes)
+        trials[name] = compare(exact, answers)
         if trials[name].holds:
             (target / TRIALS).write_bytes(orjson.dumps(trials))
             return
-        for file in files:
-            file.unlink()
     raise ModelError(f"its converted form does not give laya's answers at any precision: {trials}")
 
 

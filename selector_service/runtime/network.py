@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 # Part of every cache key. Raise the number when conversion writes something different.
 FORMAT = f"1/openvino-{openvino.__version__}"
+GRAPH = "graph.xml"
 
 Floats = NDArray[np.float32]
 Integers = NDArray[np.int64]
@@ -19,23 +20,24 @@ Integers = NDArray[np.int64]
 
 @dataclass(frozen=True)
 class Precision:
-    """Which weights to read, the type to compute in, and how many of a token's activations share an 8-bit scale."""
+    """The type to compute in, and how many of a token's activations share an 8-bit scale."""
 
     name: str
-    graph: str
     arithmetic: str = "f32"
     activation_group: int = 0
 
 
-INT8 = Precision("int8", "int8.xml", activation_group=64)
-BFLOAT16 = Precision("bfloat16", "float.xml", arithmetic="bf16")
-FLOAT32 = Precision("float32", "float.xml")
+INT8 = Precision("int8", activation_group=64)
+BALANCED_INT8 = Precision("balanced-int8", activation_group=64)
+BFLOAT16 = Precision("bfloat16", arithmetic="bf16")
+FLOAT32 = Precision("float32")
 
 
 def precisions() -> dict[str, Precision]:
     """What this CPU can run, by name, from the fastest to the most exact."""
     has_bfloat16 = "BF16" in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-    return {option.name: option for option in (INT8, BFLOAT16, FLOAT32) if has_bfloat16 or option is not BFLOAT16}
+    ladder = (INT8, BALANCED_INT8, BFLOAT16, FLOAT32)
+    return {option.name: option for option in ladder if has_bfloat16 or option is not BFLOAT16}
 
 
 def cpu_kind() -> str:
@@ -55,7 +57,7 @@ class Network:
             # Pinning would put every model and every replica on the same first cores.
             "ENABLE_CPU_PINNING": False,
         }
-        compiled = openvino.Core().compile_model(folder / precision.graph, "CPU", settings)
+        compiled = openvino.Core().compile_model(folder / GRAPH, "CPU", settings)
         self._request = compiled.create_infer_request()
         self._running = threading.Lock()
 

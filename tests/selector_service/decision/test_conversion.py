@@ -16,6 +16,7 @@ from selector_service.decision.converted import TRIALS, engine_in
 from selector_service.decision.probes import compare, probe_questions
 from selector_service.decision.question import Question
 from selector_service.runtime.errors import ModelError
+from selector_service.runtime.network import precisions
 from tests.support.checkpoints import small_checkpoint
 from toolsift.errors import InvalidInputError
 
@@ -72,11 +73,12 @@ def test_float32_gives_layas_probabilities(source, exact, tmp_path):
     assert largest_difference(engine.answer_all(varied_questions()), exact) < 2e-4
 
 
-def test_int8_stays_close_and_batching_changes_nothing(source, exact, tmp_path):
-    engine = converted(source, tmp_path / "target", "int8")
+@pytest.mark.parametrize("precision", [name for name in precisions() if name != "float32"])
+def test_a_reduced_precision_stays_close_and_batching_changes_nothing(source, exact, tmp_path, precision):
+    engine = converted(source, tmp_path / "target", precision)
     questions = varied_questions() + probe_questions()
     together = engine.answer_all(questions)
-    assert engine.precision == "int8"
+    assert engine.precision == precision
     assert largest_difference(together[: len(exact)], exact) < 0.05
     assert together == [engine.answer_all([question])[0] for question in questions]
 
@@ -91,20 +93,27 @@ def test_the_gpu_path_gives_layas_probabilities(source, exact, device):
     assert largest_difference(agent_engine(agent).answer_all(varied_questions()), exact) < 5e-4
 
 
-def test_a_checkpoint_that_8_bits_would_spoil_steps_back(tmp_path):
-    def add_outliers(model):
-        """One huge weight in each row leaves 8 bits no resolution for the others. Its input is always zero."""
-        norm, linear = model.scorer[:2]
-        norm.weight[0] = norm.bias[0] = 0
-        linear.weight[:, 0] = 500
+def one_huge_channel(model):
+    """An input that dwarfs its neighbours and is read through tiny weights, as in trained ModernBERTs."""
+    norm, linear = model.scorer[:2]
+    norm.weight[0] *= 1000
+    linear.weight[:, 0] /= 1000
 
-    source = small_checkpoint(tmp_path / "source", alter=add_outliers)
+
+def cancelling_channels(model):
+    """Two equal inputs read through huge opposite weights, beside which 8 bits cannot hold the others."""
+    norm, linear = model.scorer[:2]
+    norm.weight[:2], norm.bias[:2] = 0, 64
+    linear.weight[:, 0], linear.weight[:, 1] = 8, -8
+
+
+@pytest.mark.parametrize(("alter", "failed"), [(one_huge_channel, 1), (cancelling_channels, 2)])
+def test_a_checkpoint_steps_back_as_far_as_it_must(tmp_path, alter, failed):
+    source = small_checkpoint(tmp_path / "source", alter=alter)
     engine = converted(source, tmp_path / "target", "int8")
     agent = load_agent(source, "cpu")
-    assert engine.precision != "int8"
-    assert json.loads((tmp_path / "target" / TRIALS).read_text())["int8"]["mean_shift"] > 0.02
+    assert engine.precision == list(precisions())[failed]
     assert compare([predict(agent, each) for each in varied_questions()], engine.answer_all(varied_questions())).holds
-    assert not list((tmp_path / "target").glob("int8*"))
 
 
 def test_a_checkpoint_that_no_precision_reproduces_is_refused(tmp_path):
@@ -124,7 +133,7 @@ print(*precisions())
 """
     capped = {**os.environ, "ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
     said = subprocess.check_output([sys.executable, "-c", script, source, tmp_path, "int8"], env=capped, text=True)
-    assert said.splitlines()[-1] == "int8 float32"
+    assert said.splitlines()[-1] == "int8 balanced-int8 float32"
     assert list(json.loads((tmp_path / TRIALS).read_text())) == ["int8"]
 
 

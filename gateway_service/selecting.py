@@ -14,7 +14,7 @@ from gateway_service.candidates import Candidates, candidate_cache
 from toolsift import metrics
 from toolsift.errors import InvalidInputError, OverloadedError, ToolsiftError
 from toolsift.interceptor import deadline
-from toolsift.selection import Query, Selection
+from toolsift.selection import Query, Scored, Selection
 from toolsift.selector_client import SelectorClient, StillIndexingError
 from toolsift.status import status_of
 from toolsift.tools import Tool
@@ -71,6 +71,10 @@ class Selecting:
         """Never raises for a selector's fault. `max_tools` of 0 leaves the limit to the selector."""
         if not len(candidates):
             return Selection("", 1.0, (), ())
+        if not (query.text.strip() or any(turn.content.strip() for turn in query.history)):
+            # Only an image, say. Selectors refuse that, and no tool is likelier than another.
+            ranking = tuple(Scored(tool.name, 0.0) for tool in candidates.message.tools[:_RANKED_TOOLS])
+            return Selection("", 0.0, (), ranking, WORDS, calibrated=False)
         started = time.perf_counter()
         answer = await self._ask(query, candidates, max_tools)
         selection = await _by_words(query, candidates, max_tools, answer) if isinstance(answer, str) else answer

@@ -61,6 +61,12 @@ async def test_registered_tools_reach_a_selector_that_starts_later():
     assert replica.uploads == 1
 
 
+async def test_a_request_with_no_text_selects_nothing_is_not_sure_and_asks_no_selector(replica, selecting, known):
+    selection = await selecting.select(Query(" "), known)
+    assert (selection.selected, selection.probability, selection.degraded) == ((), 0, ())
+    assert replica.request_ids == []
+
+
 async def test_a_failure_is_retried_once(replica, selecting, known):
     replica.error = errors.UnavailableError("restarting")
     assert (await selecting.select(WEATHER, known)).degraded == ("selector_unavailable",)

@@ -9,7 +9,7 @@ from laya.common import QTYPES, build_sequence, temp_bucket
 from tokenizers import Tokenizer
 
 from selector_service.decision.question import Question
-from selector_service.runtime.network import Floats, Integers, padded
+from selector_service.runtime.network import Floats, Integers, ids_and_mask, padded
 from toolsift.errors import InvalidInputError
 
 CHOICE = QTYPES["choice"]
@@ -86,8 +86,7 @@ class Codec:
     def inputs(self, batch: Sequence[Tokens], width: int) -> list[Integers]:
         """The arguments of `OptionLogits.forward`."""
         return [
-            padded([tokens.ids for tokens in batch], width, self.settings.token_ids["pad"]),
-            padded([[1] * len(tokens.ids) for tokens in batch], width),
+            *ids_and_mask([tokens.ids for tokens in batch], width, self.settings.token_ids["pad"]),
             padded([tokens.markers for tokens in batch], max(len(tokens.markers) for tokens in batch)),
             *(padded(rows, width) for rows in zip(*(tokens.layout for tokens in batch), strict=True)),
         ]

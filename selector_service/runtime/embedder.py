@@ -1,4 +1,4 @@
-"""Sentence vectors and token states from a sentence-transformers model, in 8 bits."""
+"""Sentence vectors from a sentence-transformers model, in 8 bits."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,12 +8,11 @@ from typing import Self
 import numpy as np
 import orjson
 import structlog
-from tokenizers import Encoding
 
 from selector_service.runtime.cache import build_once
 from selector_service.runtime.hub import Layout, find_model
 from selector_service.runtime.isolation import run_isolated
-from selector_service.runtime.network import FORMAT, INT8, Floats, Network, batches, padded, padded_width
+from selector_service.runtime.network import FORMAT, INT8, Floats, Network, batches, ids_and_mask, padded_width
 from selector_service.runtime.tokenizer import load_tokenizer
 
 LAYOUT = Layout(
@@ -54,10 +53,7 @@ class EmbedderSettings:
 
 @dataclass(frozen=True)
 class Embedded:
-    """A unit vector for each text, and the states of its own tokens: not normalised, and none for an empty text."""
-
     vectors: Floats
-    tokens: list[Floats]
 
 
 class Embedder:
@@ -84,28 +80,25 @@ class Embedder:
         return cls(identity, build_once("embedders", identity, convert), threads)
 
     def embed(self, texts: Sequence[str], *, query: bool, max_tokens: int) -> Embedded:
-        """Embed the first `max_tokens` tokens of each text, counting special tokens and the model's prompt."""
-        prompt = self._settings.query_prompt if query else self._settings.document_prompt
-        encodings = [self._encode(prompt + text, min(max_tokens, self._settings.max_tokens)) for text in texts]
-        states = self._states([encoding.ids for encoding in encodings])
-        pool = POOLINGS[self._settings.pooling]
-        vectors = np.array([pool(rows) for rows in states], dtype=np.float32).reshape(-1, self.dimension)
-        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-        # A special token's span is (0, 0), so this drops those along with the prompt.
-        own = [[end > len(prompt) for _, end in encoding.offsets] for encoding in encodings]
-        return Embedded(vectors, [rows[kept] for rows, kept in zip(states, own, strict=True)])
+        return Embedded(self.encode(texts, query=query, max_tokens=max_tokens))
 
-    def _encode(self, text: str, max_tokens: int) -> Encoding:
+    def encode(self, texts: Sequence[str], *, query: bool, max_tokens: int) -> Floats:
+        """A unit vector for the first `max_tokens` tokens of each text, counting special tokens and the prompt."""
+        settings = self._settings
+        prompt = settings.query_prompt if query else settings.document_prompt
+        sequences = [self._ids(prompt + text, min(max_tokens, settings.max_tokens)) for text in texts]
+        widths = [padded_width(len(ids), WIDTH_STEP) for ids in sequences]
+        vectors = np.empty((len(texts), self.dimension), np.float32)
+        for indexes in batches(widths, BATCH_TOKENS):
+            rows = [sequences[index] for index in indexes]
+            states = self._network.run(ids_and_mask(rows, widths[indexes[0]], settings.pad_id))
+            for index, row, own in zip(indexes, rows, states, strict=True):
+                vectors[index] = POOLINGS[settings.pooling](own[: len(row)])
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+        return vectors
+
+    def _ids(self, text: str, max_tokens: int) -> list[int]:
         encoding = self._tokenizer.encode(text[: max_tokens * MAX_CHARACTERS_PER_TOKEN], add_special_tokens=False)
         encoding.truncate(max(1, max_tokens - self._tokenizer.num_special_tokens_to_add(False)))
-        return self._tokenizer.post_process(encoding)
-
-    def _states(self, sequences: list[list[int]]) -> list[Floats]:
-        states: dict[int, Floats] = {}
-        widths = [padded_width(len(ids), WIDTH_STEP) for ids in sequences]
-        for indexes in batches(widths, BATCH_TOKENS):
-            rows, width = [sequences[index] for index in indexes], widths[indexes[0]]
-            mask = padded([[1] * len(row) for row in rows], width)
-            output = self._network.run([padded(rows, width, self._settings.pad_id), mask])
-            states |= {index: output[row, : len(rows[row])] for row, index in enumerate(indexes)}
-        return [states[index] for index in range(len(sequences))]
+        ids: list[int] = self._tokenizer.post_process(encoding).ids
+        return ids

@@ -9,7 +9,7 @@ from transformers import AutoModel, AutoTokenizer
 
 from selector_service.runtime.embedder import POOLINGS, SETTINGS, WIDTH_STEP, EmbedderSettings
 from selector_service.runtime.errors import ModelError
-from selector_service.runtime.network import INT8, padded
+from selector_service.runtime.network import INT8, ids_and_mask
 from selector_service.runtime.tokenizer import save_tokenizer
 from selector_service.runtime.tracing import save, trace
 
@@ -46,8 +46,7 @@ def convert(source_folder: str, target_folder: str) -> None:
     (target / SETTINGS).write_bytes(orjson.dumps(settings))
     save_tokenizer(tokenizer.backend_tokenizer, target)
     rows = tokenizer(["a short text", "a text that is longer than that"])["input_ids"]
-    width = max(map(len, rows))
-    example = [padded(rows, width, settings.pad_id), padded([[1] * len(row) for row in rows], width)]
+    example = ids_and_mask(rows, max(map(len, rows)), settings.pad_id)
     save(trace(TokenStates(encoder), example), target, INT8)
 
 

@@ -90,3 +90,8 @@ def padded(rows: Sequence[Sequence[int]], width: int, fill: int = 0) -> Integers
     for target, row in zip(matrix, rows, strict=True):
         target[: len(row)] = row
     return matrix
+
+
+def ids_and_mask(rows: Sequence[Sequence[int]], width: int, pad_id: int) -> list[Integers]:
+    """The first two inputs of every encoder."""
+    return [padded(rows, width, pad_id), padded([[1] * len(row) for row in rows], width)]

@@ -23,7 +23,9 @@ def question(state, options=ENGLISH_OPTIONS):
 
 @pytest.fixture(scope="module")
 def decider(tmp_path_factory):
-    decider = Decider.open(str(small_published(tmp_path_factory.mktemp("published"))), threads=1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TOOLSIFT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        decider = Decider.open(str(small_published(tmp_path_factory.mktemp("published"))), threads=1)
     yield decider
     decider.close()
 

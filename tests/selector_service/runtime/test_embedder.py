@@ -61,28 +61,26 @@ def converted(source, target):
     return Embedder("small", target, threads=1)
 
 
-def test_vectors_and_token_states_match_full_precision(embedder):
-    embedded = embedder.embed(TEXTS, query=True, max_tokens=64)
+def test_vectors_match_full_precision(embedder):
+    vectors = embedder.encode(TEXTS, query=True, max_tokens=64)
     exact = exact_states(find_model(GRANITE, LAYOUT).folder, TEXTS, 64)
-    assert embedded.vectors.shape == (len(TEXTS), embedder.dimension)
-    assert np.linalg.norm(embedded.vectors, axis=1) == pytest.approx(1, abs=1e-5)
-    assert cosines(embedded.vectors, np.array([states[0] for states in exact])).min() > 0.999
-    for tokens, states in zip(embedded.tokens, exact, strict=True):
-        assert cosines(tokens, states[1:-1]).min() > 0.99
+    assert vectors.shape == (len(TEXTS), embedder.dimension)
+    assert np.linalg.norm(vectors, axis=1) == pytest.approx(1, abs=1e-5)
+    assert cosines(vectors, np.array([states[0] for states in exact])).min() > 0.999
 
 
 def test_a_vector_depends_on_neither_its_batch_nor_other_threads(embedder):
-    together = embedder.embed(TEXTS * 8, query=False, max_tokens=64).vectors
+    together = embedder.encode(TEXTS * 8, query=False, max_tokens=64)
     with ThreadPoolExecutor(3) as pool:
-        alone = list(pool.map(lambda text: embedder.embed([text], query=False, max_tokens=64).vectors[0], TEXTS * 8))
+        alone = list(pool.map(lambda text: embedder.encode([text], query=False, max_tokens=64)[0], TEXTS * 8))
     assert np.array_equal(together, alone)
 
 
 def test_empty_and_enormous_inputs_are_embedded(embedder):
-    assert embedder.embed([], query=True, max_tokens=64).vectors.shape == (0, embedder.dimension)
-    embedded = embedder.embed(["", "word " * 2_000_000], query=True, max_tokens=10_000)
-    assert [len(tokens) for tokens in embedded.tokens] == [0, 510]
-    assert np.isfinite(embedded.vectors).all()
+    assert embedder.encode([], query=True, max_tokens=64).shape == (0, embedder.dimension)
+    vectors = embedder.encode(["", "word " * 2_000_000, "word " * 600], query=True, max_tokens=10_000)
+    assert np.array_equal(vectors[1], vectors[2])
+    assert np.isfinite(vectors).all()
 
 
 @pytest.mark.parametrize(
@@ -100,10 +98,9 @@ def test_a_models_own_pooling_and_prompts_are_used(tmp_path, pooling, pool):
     source = small_model(tmp_path / "source", files)
     embedder = converted(source, tmp_path / "target")
     for query, prompt in [(True, "query:"), (False, "passage:")]:
-        embedded = embedder.embed([" the train", " the train" * 99], query=query, max_tokens=999)
+        vectors = embedder.encode([" the train", " the train" * 99], query=query, max_tokens=999)
         exact = exact_states(source, [prompt + " the train", prompt + " the train" * 99], 64)
-        assert cosines(embedded.vectors, np.array([pool(states) for states in exact])).min() > 0.9995
-        assert len(embedded.tokens[0]) == len(small_tokenizer().tokenize(" the train"))
+        assert cosines(vectors, np.array([pool(states) for states in exact])).min() > 0.9995
 
 
 @pytest.mark.parametrize(
@@ -124,7 +121,7 @@ import sys
 reached = []
 sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinfo") and reached.append(event))
 from selector_service.runtime.embedder import Embedder
-Embedder.load({GRANITE!r}, 1).embed(["hello"], query=True, max_tokens=8)
+Embedder.load({GRANITE!r}, 1).encode(["hello"], query=True, max_tokens=8)
 print(reached + [name for name in ("torch", "transformers", "openvino_telemetry") if sys.modules.get(name)])
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"

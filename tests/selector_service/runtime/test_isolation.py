@@ -7,6 +7,7 @@ import pytest
 
 from selector_service.runtime.errors import ModelError
 from selector_service.runtime.isolation import run_isolated
+from tests.support.commands import survivors
 
 
 def test_the_function_gets_its_arguments(tmp_path):
@@ -31,5 +32,4 @@ def test_the_process_ends_with_its_parent(tmp_path):
     with subprocess.Popen([sys.executable, "-c", script]) as parent, (tmp_path / "pid").open() as pipe:
         child = psutil.Process(int(pipe.readline()))
         parent.kill()
-    _, alive = psutil.wait_procs([child], timeout=20)
-    assert all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
+    assert not survivors([child], timeout=20)

@@ -1,0 +1,95 @@
+"""The checkpoints and questions that the laya benchmarks share. Each checkpoint is built once, in the cache."""
+
+import json
+import random
+from pathlib import Path
+from typing import Any
+
+import torch
+from laya.common import DecisionModel
+from laya.train import TrainConfig, save_checkpoint, train_model
+from transformers import AutoConfig, AutoModel, AutoTokenizer
+
+from selector_service.decision.checkpoints import MULTILINGUAL
+from selector_service.decision.question import Question
+from selector_service.runtime.cache import build_once
+from toolsift.words import split_name
+
+BASE = "answerdotai/ModernBERT-base"
+# mmBERT's vocabulary has 256,000 entries. This one has 250,002.
+LARGE_VOCABULARY = "ibm-granite/granite-embedding-107m-multilingual"
+LARGE_SHAPE = {"hidden_size": 1024, "intermediate_size": 2624, "num_hidden_layers": 28, "num_attention_heads": 16}
+TUNING_SETS = ("clinc", "metatool")
+TUNING_QUESTIONS = 800
+TUNED_LAYERS = 8
+
+
+def full_size() -> Path:
+    """The published repository's layout and shapes (ModernBERT-large and mmBERT-base), with untrained weights."""
+
+    def build(folder: Path) -> None:
+        torch.manual_seed(0)
+        _save_untrained(folder, BASE, LARGE_SHAPE, {"max_len": 512, "head_max_len": 192})
+        shape = {"vocab_size": 256_000, "pad_token_id": 1}
+        _save_untrained(folder / MULTILINGUAL, LARGE_VOCABULARY, shape, {"max_len": 1024, "head_max_len": 256})
+
+    return build_once("benchmarks", "full size", build)
+
+
+def briefly_tuned(encoder: str, data: Path) -> Path:
+    """A ModernBERT whose top layers and head have seen a few minutes of clinc's and metatool's requests."""
+
+    def build(folder: Path) -> None:
+        torch.manual_seed(0)
+        tokenizer, model = AutoTokenizer.from_pretrained(encoder), DecisionModel(AutoModel.from_pretrained(encoder))
+        for frozen in (model.encoder.embeddings, model.encoder.layers[:-TUNED_LAYERS]):
+            frozen.requires_grad_(False)
+        examples = [
+            example for name in TUNING_SETS for example in labelled(data / name, TUNING_QUESTIONS // len(TUNING_SETS))
+        ]
+        items = [_training_item(tokenizer, question, answer) for question, answer in examples]
+        config = TrainConfig(epochs=1, micro_batch=8, grad_accum=1, encoder_lr=2e-4, loss="soft-ce", log_every=20)
+        with torch.autocast("cpu", torch.bfloat16, cache_enabled=False):
+            train_model(model, tokenizer, items, config, torch.device("cpu"), 512, 192)
+        save_checkpoint(model, tokenizer, {"encoder": encoder, "head_layers": 2, "act_costs": {"ask": 1}}, str(folder))
+
+    return build_once("benchmarks", f"{encoder} tuned on {TUNING_QUESTIONS}", build)
+
+
+def labelled(folder: Path, count: int, skip: int = 0) -> list[tuple[Question, int]]:
+    """Questions from one set of the public data, each over four tools and "not available", with the right index."""
+    tools = {tool["function"]["name"]: tool["function"] for tool in json.loads((folder / "tools.json").read_bytes())}
+    cases = [json.loads(line) for line in (folder / "cases.jsonl").read_bytes().splitlines()]
+    chance = random.Random(0)
+    chance.shuffle(cases)
+    examples = []
+    for case in [case for case in cases if len(case["tools"]) <= 1][skip : skip + count]:
+        names = list(dict.fromkeys([*case["tools"], *chance.sample(sorted(tools), 4)]))[:4]
+        chance.shuffle(names)
+        options = (*(_option(tools[name]) for name in names), "not available")
+        question = Question(case["messages"][-1]["content"][:120], "Which tool serves the request?", options)
+        examples.append((question, names.index(case["tools"][0]) if case["tools"] else len(names)))
+    return examples
+
+
+def _option(tool: dict[str, Any]) -> str:
+    name, description = split_name(tool["name"]), " ".join(tool.get("description", "").split()[:6])[:40]
+    return name if description.lower() == name.lower() else f"{name}: {description}"
+
+
+def _training_item(tokenizer: Any, question: Question, answer: int) -> dict[str, Any]:
+    return {
+        "q": {"t": "choice", "ins": question.instructions, "crit": dict.fromkeys(question.options)},
+        "state_ids": tokenizer(question.state, add_special_tokens=False)["input_ids"],
+        "target": [float(index == answer) for index in range(len(question.options))],
+        "qtype": 0,
+        "k": len(question.options),
+    }
+
+
+def _save_untrained(folder: Path, tokenizer: str, shape: dict[str, int], lengths: dict[str, int]) -> None:
+    settings = AutoConfig.from_pretrained(BASE).to_dict() | shape
+    del settings["layer_types"]
+    model = DecisionModel(AutoModel.from_config(AutoConfig.for_model(**settings)))
+    config = {"encoder": BASE, "head_layers": 2, "act_costs": {"ask": 1}, **lengths}
+    save_checkpoint(model, AutoTokenizer.from_pretrained(tokenizer), config, str(folder))

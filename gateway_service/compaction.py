@@ -5,37 +5,39 @@ Nothing here decides what is valid. Arguments are checked against the source's o
 
 import heapq
 import itertools
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from gateway_service.keywords import limits_of, types_of
 from gateway_service.prose import clip
 from gateway_service.schemas import fold
 from toolsift.tokens import estimate_tokens
 from toolsift.tools import Json, Tool
 
-TOOL_TOKEN_BUDGET = 800
+TOOL_TOKEN_BUDGET = 1000
 
 # Some providers refuse a description over 1,024 characters.
 _DESCRIPTION_TOKENS = 256
 _SHORT_DESCRIPTION_TOKENS = 20
 _LONG_DESCRIPTION_TOKENS = 150
-_SMALL_VALUE_TOKENS = 30
+_SHORT_ENUM_TOKENS = 30
+_WIDE_OBJECT = 8
 _MAX_DEPTH = 10
 _MAX_MISSES = 8
-
-# llama.cpp turns a schema into a grammar. It fails on long repetitions, on unanchored patterns and on most escapes.
-_MAX_REPETITION = 500
-_PLAIN_PATTERN = re.compile(r"\^(?:[\w\[\]|*+?.:/@, -]|\((?!\?)|\)|(?<=\[)\^|\\\.|\{\d\d?(?:,\d?\d?)?\}){1,60}\$")
-_COUNTS = ("minLength", "maxLength", "minItems", "maxItems")
-_BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
-_FORMATS = ("date", "date-time", "time", "duration", "email", "uri", "uuid", "byte", "binary")
 _OPEN = {"additionalProperties": True}
-_TYPE_OF_VALUE = {str: "string", int: "integer", float: "number", bool: "boolean"}
 
-# A step adds one thing to the outline. It has a rank, and the lowest goes first.
+# A step adds one thing to the outline, and the lowest rank goes first. A required argument has rank 0. Whatever is
+# within a schema has that schema's rank, plus a trifle, plus its delay.
+_TRIFLE = 0.01
+_ARGUMENT_TEXT_DELAY = 0.5
+_LONG_ENUM_DELAY = 0.6
+_OPTIONAL_DELAY = 1
+_BRANCH_DELAY = 0.1
+_NESTED_TEXT_DELAY = 2.5
+# An object that is shown gets its required properties at once, unless optional arguments are still waiting.
+_LATEST_REQUIRED = _OPTIONAL_DELAY + _TRIFLE
 _Step = tuple[float, Callable[[], None]]
 
 
@@ -57,8 +59,12 @@ class _Place:
     rank: float = 0
     around: tuple[object, ...] = ()
 
-    def within(self, schema: object, delay: float = 0) -> "_Place":
-        return _Place(self.rank + delay + 0.01, (*self.around, schema))
+    def within(self, schema: object) -> "_Place":
+        return _Place(self.rank + _TRIFLE, (*self.around, schema))
+
+    def delayed(self, delay: float) -> "_Place":
+        """Nothing optional within an argument comes before an optional argument."""
+        return _Place(max(self.rank, _OPTIONAL_DELAY if self.around else 0) + delay, self.around)
 
     def ends_at(self, schema: object) -> bool:
         return len(self.around) >= _MAX_DEPTH or any(schema is outer for outer in self.around)
@@ -86,15 +92,18 @@ class _Outline:
         self._misses = 0
         self._queue: list[tuple[float, int, Callable[[], None]]] = []
         self._order = itertools.count()
+        self._unions: list[Json] = []
 
     def grow(self) -> Json:
         shown: Json = {"type": "object"}
         flat = fold(self._root, self._root)
-        self._enqueue(self._object(shown, flat, _Place()))
-        if not flat.keys() & {"properties", "anyOf", "additionalProperties", "patternProperties"}:
-            shown.pop("additionalProperties", None)
+        # A tool that names no argument takes none, unlike an object within one.
+        closed = {} if "patternProperties" in flat else {"additionalProperties": False}
+        self._enqueue(self._object(shown, closed | flat, _Place()))
         while self._queue and self._misses < _MAX_MISSES:
             heapq.heappop(self._queue)[2]()
+        for union in reversed(self._unions):
+            _settle_union(union)
         return shown
 
     def _enqueue(self, steps: list[_Step]) -> None:
@@ -110,16 +119,17 @@ class _Outline:
 
     def _sketch(self, schema: object, flat: Json, place: _Place) -> tuple[Json, list[_Step]]:
         """Return the least that can be shown of a schema, and the steps that would add the rest."""
-        types = _types(flat)
+        types = types_of(flat)
         shown: Json = {"type": types[0] if len(types) == 1 else types} if types else {}
         steps: list[_Step] = []
         if place.ends_at(schema):
             flat = {"enum": flat.get("enum", [])}
         if "anyOf" in flat and "properties" not in flat:
             shown = {}
+            self._unions.append(shown)
             steps += self._union(shown, flat, place.within(schema))
         else:
-            shown |= _limits(flat)
+            shown |= limits_of(flat)
             if "object" in types:
                 steps += self._object(shown, flat, place.within(schema))
             if "array" in types:
@@ -131,22 +141,23 @@ class _Outline:
     def _details(self, shown: Json, flat: Json, place: _Place) -> Iterator[_Step]:
         if values := flat.get("enum"):
             values = [*values, None] if flat.get("nullable") and None not in values else values
-            if estimate_tokens(values) <= _SMALL_VALUE_TOKENS:
+            if estimate_tokens(values) <= _SHORT_ENUM_TOKENS:
                 shown["enum"] = values
             else:
-                yield place.rank + 0.6, partial(self._set, shown, "enum", values)
+                yield place.rank + _LONG_ENUM_DELAY, partial(self._set, shown, "enum", values)
         if text := flat.get("description", "").strip():
-            rank = place.rank + (0.5 if len(place.around) <= 1 else 2.5)
+            rank = place.rank + (_NESTED_TEXT_DELAY if place.around else _ARGUMENT_TEXT_DELAY)
             yield rank, partial(self._describe, shown, text, _SHORT_DESCRIPTION_TOKENS)
             if estimate_tokens(text) > _SHORT_DESCRIPTION_TOKENS:
-                yield rank + 1, partial(self._describe, shown, text, _LONG_DESCRIPTION_TOKENS)
+                yield rank + _OPTIONAL_DELAY, partial(self._describe, shown, text, _LONG_DESCRIPTION_TOKENS)
 
     def _union(self, shown: Json, flat: Json, place: _Place) -> list[_Step]:
         common = {keyword: flat[keyword] for keyword in ("type", "items") if keyword in flat}
         first, *others = [{"allOf": [branch, common]} if common else branch for branch in flat["anyOf"]]
         sketch, steps = self._sketch(first, fold(first, self._root), place)
         shown["anyOf"] = [sketch, {"type": "null"}] if flat.get("nullable") else [sketch]
-        return steps + [(place.rank + 0.7, partial(self._add_branch, shown["anyOf"], each, place)) for each in others]
+        later = place.delayed(_BRANCH_DELAY)
+        return steps + [(later.rank, partial(self._add_branch, shown["anyOf"], branch, later)) for branch in others]
 
     def _object(self, shown: Json, flat: Json, place: _Place) -> list[_Step]:
         properties, required = self._members(flat)
@@ -158,11 +169,18 @@ class _Outline:
             del shown["additionalProperties"]
         parent = _Object(shown, len(properties), stays_open)
         steps: list[_Step] = []
+        # A narrow object is cheap to show, and is often a wrapper round what matters.
+        optional = place.delayed(_OPTIONAL_DELAY * (min(len(properties) / _WIDE_OBJECT, 1) if place.around else 1))
         for name, schema in properties.items():
-            at = _Place(place.rank + (name not in required), place.around)
-            steps.append((at.rank, partial(self._add_property, parent, name, schema, name in required, at)))
+            if name in required:
+                steps.append(
+                    (min(place.rank, _LATEST_REQUIRED), partial(self._add_property, parent, name, schema, True, place))
+                )
+            else:
+                steps.append((optional.rank, partial(self._add_property, parent, name, schema, False, optional)))
         if isinstance(extra, dict) and extra:
-            steps.append((place.rank + 1, partial(self._add_values, shown, extra, place)))
+            at = place.delayed(_OPTIONAL_DELAY)
+            steps.append((at.rank, partial(self._add_values, shown, extra, at)))
         return steps
 
     def _members(self, flat: Json) -> tuple[Json, set[str]]:
@@ -185,8 +203,7 @@ class _Outline:
     def _add_property(self, parent: _Object, name: str, schema: object, required: bool, place: _Place) -> None:
         flat = fold(schema, self._root)
         if required or not (flat.get("readOnly") is True or schema is False):
-            # An argument has nothing around it; count the root, as the properties of other objects do.
-            sketch, steps = self._sketch(schema, flat, place if place.around else _Place(place.rank, (None,)))
+            sketch, steps = self._sketch(schema, flat, place)
             listed = ([name] if "required" in parent.shown else {"required": [name]}) if required else ""
             if not self._afford(estimate_tokens({name: sketch}) + estimate_tokens(listed), always=place.rank == 0):
                 return
@@ -200,13 +217,13 @@ class _Outline:
             self._tokens += estimate_tokens(_OPEN) - 1
 
     def _add_branch(self, branches: list[Json], schema: Json, place: _Place) -> None:
-        sketch, steps = self._sketch(schema, fold(schema, self._root), _Place(place.rank + 0.5, place.around))
-        if (steps or sketch not in branches) and self._afford(estimate_tokens([sketch])):
+        sketch, steps = self._sketch(schema, fold(schema, self._root), place)
+        if self._afford(estimate_tokens([sketch])):
             branches.append(sketch)
             self._enqueue(steps)
 
     def _add_values(self, shown: Json, schema: Json, place: _Place) -> None:
-        sketch, steps = self._sketch(schema, fold(schema, self._root), _Place(place.rank + 1, place.around))
+        sketch, steps = self._sketch(schema, fold(schema, self._root), place)
         if sketch and self._afford(estimate_tokens(sketch)):
             shown["additionalProperties"] = sketch
             self._enqueue(steps)
@@ -220,37 +237,13 @@ class _Outline:
             shown[keyword] = value
 
 
+def _settle_union(shown: Json) -> None:
+    """Lift the branches of inner unions, drop repeats, and let a lone branch stand for its union."""
+    branches: list[Json] = []
+    for branch in shown.pop("anyOf"):
+        branches += [inner for inner in branch.get("anyOf", [branch]) if inner not in branches]
+    shown |= branches[0] | shown if len(branches) == 1 else {"anyOf": branches}
+
+
 def _required(flat: Json) -> list[str]:
     return [name for name in flat.get("required", ()) if isinstance(name, str)]
-
-
-def _types(flat: Json) -> list[str]:
-    """Return the stated types, or else those that the other keywords imply."""
-    types: list[str] = flat.get("type", [])
-    if not types and "properties" in flat:
-        types = ["object"]
-    elif not types and "items" in flat:
-        types = ["array"]
-    elif not types:
-        implied = (_TYPE_OF_VALUE.get(type(value)) for value in flat.get("enum", ()))
-        types = list(dict.fromkeys(filter(None, implied)))
-    return [*types, "null"] if types and flat.get("nullable") and "null" not in types else types
-
-
-def _limits(flat: Json) -> Json:
-    """Return the constraints that tell a model something and that every provider can take."""
-    limits = {name: flat[name] for name in _BOUNDS if _is_number(flat.get(name)) and abs(flat[name]) < 2**31 - 1}
-    limits |= {name: flat[name] for name in _COUNTS if _is_number(flat.get(name)) and 0 < flat[name] <= _MAX_REPETITION}
-    if flat.get("format") in _FORMATS:
-        limits["format"] = flat["format"]
-    if isinstance(pattern := flat.get("pattern"), str) and _PLAIN_PATTERN.fullmatch(pattern):
-        limits["pattern"] = pattern
-        if "{" in pattern and not {"*", "+"} & set(pattern):
-            limits = {name: value for name, value in limits.items() if name not in _COUNTS}
-    if flat.get("default") not in (None, "", [], {}) and estimate_tokens(flat["default"]) <= _SMALL_VALUE_TOKENS:
-        limits["default"] = flat["default"]
-    return limits
-
-
-def _is_number(value: object) -> bool:
-    return type(value) in (int, float)

@@ -12,7 +12,7 @@ from toolsift.tools import Tool
 
 
 class Description(Settings):
-    """One tool's entry. `toolsift describe` keeps in `model_written` what it needs to tell its own text from an edit."""
+    """One tool's entry. `model_written` is how `toolsift describe` tells its own text from an edit."""
 
     description: str = ""
     examples: Several[str] = ()
@@ -42,5 +42,6 @@ def read_descriptions(path: Path) -> Descriptions:
         fault = error.errors()[0]
         where = ".".join(map(str, fault["loc"])) or "the top level"
         raise InvalidInputError(
-            f"{path}: {where}: {fault['msg']}; under `tools`, each name takes `description` and a list of `examples`"
+            f"{path}: {where}: {fault['msg'].removeprefix('Value error, ')} "
+            "(under `tools`, each name takes `description` and a list of `examples`)"
         ) from error

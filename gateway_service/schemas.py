@@ -10,6 +10,7 @@ UNIONS = ("anyOf", "oneOf")
 TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")
 
 _SHAPES = {"properties": dict, "required": list, "enum": list, "description": str}
+_EMPTY = frozenset({"nullable", "description", "not"})
 _FOLDED = frozenset({"$ref", "allOf", *UNIONS, "const", "nullable"})
 
 
@@ -69,7 +70,8 @@ def _branches(part: Json) -> tuple[list[Json], bool]:
     if not isinstance(union, list):
         return [], False
     branches = [branch for branch in union if isinstance(branch, dict)]
-    others = [branch for branch in branches if branch.get("type") != "null"]
+    # Generators also write null as a branch that says nothing, or only `nullable`.
+    others = [branch for branch in branches if branch.get("type") not in ("null", ["null"]) and branch.keys() - _EMPTY]
     return others, len(others) < len(branches)
 
 
@@ -97,7 +99,7 @@ def _both(keyword: str, outer: Any, inner: Any) -> Any:
     """Combine two values of a keyword. Where they cannot be combined, the outer schema's stands."""
     match keyword:
         case "properties":
-            return inner | outer | {name: {"allOf": [inner[name], outer[name]]} for name in outer if name in inner}
+            return outer | inner | {name: {"allOf": [inner[name], outer[name]]} for name in outer if name in inner}
         case "items":
             return {"allOf": [outer, inner]}
         case "required":

@@ -1,9 +1,8 @@
 """Shortening a tool's result. JSON stays valid JSON, and every cut is marked where it was made."""
 
-import json
 from typing import Any
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 # What a mark takes at most, with its quotes and a comma.
 _MARK = 48
@@ -23,8 +22,8 @@ def shorten(text: str, max_chars: int) -> str:
 
 
 def _dump(value: Any) -> str:
-    # Not orjson, which refuses integers past 64 bits.
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    # Not orjson, which reads an integer past 64 bits as a float.
+    return to_json(value, inf_nan_mode="null").decode()
 
 
 def _cut(text: str, kept: int) -> str:

@@ -1,14 +1,14 @@
 """Gathering an operation's parameters and body into one flat object of arguments."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gateway_service.handlers.openapi import bodies
 from gateway_service.handlers.openapi.dialect import Definitions
 from gateway_service.handlers.openapi.document import Document, flag
-from gateway_service.handlers.openapi.endpoint import Body, Parameter
+from gateway_service.handlers.openapi.endpoint import PLACEHOLDER, Body, Parameter
 from gateway_service.handlers.openapi.styles import Style
-from gateway_service.handlers.openapi.wording import describe_argument
+from gateway_service.handlers.openapi.wording import describe_argument, says_nothing
 from toolsift.errors import InvalidInputError
 from toolsift.tools import Json
 
@@ -20,7 +20,8 @@ _WHOLE_OBJECT = frozenset({"anyOf", "not", "if", "enum", "patternProperties", "p
 class Arguments:
     """Add every parameter before the body: where two things share a name, the later one is prefixed with its place."""
 
-    def __init__(self, document: Document, definitions: Definitions) -> None:
+    def __init__(self, document: Document, definitions: Definitions, path: str) -> None:
+        self._path = PLACEHOLDER.sub("", path)
         self._document = document
         self._definitions = definitions
         self._properties: Json = {}
@@ -88,6 +89,9 @@ class Arguments:
         return {arguments[name]: name for name in properties}
 
     def _add(self, name: str, place: str, schema: Json, required: bool) -> str:
+        description = self._definitions.fold(schema).get("description")
+        if description and says_nothing(description, f"{name} {self._path}"):
+            schema = schema | {"description": ""}
         while name in self._properties:
             name = f"{place}_{name}"
         self._properties[name] = schema
@@ -120,13 +124,16 @@ class Arguments:
             styles={
                 name: _style(field, "form") for name, field in fields.items() if field.keys() & {"style", "explode"}
             },
-            files=frozenset(name for name, field in flat.get("properties", {}).items() if self._is_file(field)),
+            files=frozenset(self._file_fields(flat)),
             part_types={name: part_type for name, part_type in part_types.items() if "*" not in part_type},
         )
 
-    def _is_file(self, schema: Json) -> bool:
-        flat = self._definitions.fold(schema)
-        return "binary" in (flat.get("format"), self._definitions.fold(flat.get("items", {})).get("format"))
+    def _file_fields(self, flat: Json) -> Iterator[str]:
+        fold = self._definitions.fold
+        for form in (flat, *map(fold, flat.get("anyOf", ()))):
+            for name, field in form.get("properties", {}).items():
+                if "binary" in (fold(field).get("format"), fold(fold(field).get("items", {})).get("format")):
+                    yield name
 
 
 def _style(stated: Mapping[str, Any], default: str) -> Style:

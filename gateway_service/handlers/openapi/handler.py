@@ -59,7 +59,7 @@ class OpenApiHandler(Handler):
         described = reader.read()
         if newly_broken := document.faults.keys() & self._sound_files:
             raise InvalidInputError(document.faults[min(newly_broken)])
-        runners = self._bind([each.endpoint for each in described], proofs, document.name)
+        runners = self._bind([each.endpoint for each in described], proofs, reader.own_server())
         self._sound_files = set(document.parsed)
         operations = (
             Operation(each.tool, each.schema, run, each.read_only, each.labels)
@@ -73,16 +73,15 @@ class OpenApiHandler(Handler):
         supplied |= {("query", name.lower()) for name in self._settings.query}
         return supplied | {(proof.place, proof.name.lower()) for proof in proofs.values()}
 
-    def _bind(self, endpoints: list[Endpoint], proofs: Mapping[str, Proof], document: str) -> list[Runner]:
+    def _bind(self, endpoints: list[Endpoint], proofs: Mapping[str, Proof], own_server: str | None) -> list[Runner]:
         if self._listing_only or not endpoints:
             return [_refuse] * len(endpoints)
         settings = self._settings
         servers = [settings.base_url or endpoint.server or "" for endpoint in endpoints]
         if not all(servers):
-            raise InvalidInputError(
-                f"{document} gives no complete server address; set `base_url` on the source {settings.name!r}"
-            )
-        main = Counter(servers).most_common(1)[0][0]
+            raise InvalidInputError("its document gives no complete server address; set `base_url`")
+        # A document at a URL that names servers only on its paths has its own host as a server that nothing calls.
+        main = own_server if own_server in servers else Counter(servers).most_common(1)[0][0]
         first = self._first_server = self._first_server or main
         sends_secrets = settings.headers or settings.query or settings.credentials or settings.forward_headers
         if sends_secrets and origin_of(main) != origin_of(first):

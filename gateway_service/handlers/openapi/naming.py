@@ -24,9 +24,9 @@ _DANGEROUS = re.compile(
 # These are nouns too, so they count only if no reading verb comes first: `resetPassword`, but not `getLastReset`.
 _WRITING = re.compile(
     "create|update|set|send|cancel|reset|restart|stop|clear|approve|reject|enable|disable|activate|deactivate|"
-    "trigger|publish|submit|archive|invite|share|upload|pay|refund|transfer|toggle|drop"
+    "trigger|publish|submit|invite|share|upload|pay|refund|transfer|toggle|drop"
 )
-_READING = re.compile("get|list|read|fetch|find|search|query|show|view|describe|inspect|retrieve|check|info")
+_READING = re.compile("get|list|read|fetch|find|search|query|show|view|describe|inspect|retrieve|check|info|watch")
 
 
 class Route(NamedTuple):

@@ -55,6 +55,10 @@ class OperationReader:
                 self.skipped[names[route]] = f"{route}: {error}"
         return described
 
+    def own_server(self) -> str | None:
+        """Return the server that the document names at its top level."""
+        return self._server({}, {})
+
     def _find(self) -> Iterator[tuple[Route, Json, Json]]:
         document = self._document
         for path, node in document.mapping(document.root.get("paths"), f"{document.name}: paths").items():
@@ -73,7 +77,7 @@ class OperationReader:
 
     def _describe(self, name: str, route: Route, item: Json, operation: Json) -> Described:
         declared, request_body = self._inputs(route, item, operation)
-        arguments = Arguments(self._document, self._definitions)
+        arguments = Arguments(self._document, self._definitions, route.path)
         parameters = tuple(arguments.add_parameter(parameter) for parameter in declared)
         body = arguments.add_body(request_body)
         shown, schema = arguments.schemas()

@@ -1,11 +1,12 @@
 """Writing a value in one of OpenAPI's parameter styles."""
 
-import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 from urllib.parse import quote
+
+from gateway_service import wire
 
 Escape = Callable[[str], str]
 percent_encode: Escape = partial(quote, safe="")
@@ -54,8 +55,7 @@ class Style:
 
 
 def to_json(value: Any) -> str:
-    # Not orjson, which refuses integers past 64 bits.
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return wire.encode(value).decode()
 
 
 def to_text(value: Any) -> str:

@@ -9,26 +9,31 @@ from toolsift.words import words
 
 _READ_CHARACTERS = 1500
 _SUMMARY_TOKENS = 30
-_OPERATION_TOKENS = 45
+_OPERATION_TOKENS = 40
 _ARGUMENT_TOKENS = 25
 
-_LINK = re.compile(r"!?\[([^\[\]]*)\](?:\([^()\s]*\)|\[[^\[\]]*\])")
+_LINK = re.compile(r"!?\[([^\[\]]*)\]\([^()\s]*\)|(?<![\w\]])\[([^\[\]]*)\]\[[^\[\]]*\]")
 _BREAK = re.compile(r"</?(?:p|br|li|ul|ol|div|h\d)\b[^<>]*>|\n\s*\n", re.IGNORECASE)
 _MARKUP = re.compile(r"</?(?:a|b|i|em|strong|code|span)\b[^<>]*>|\*\*|`|^ *(?:#+|>) ", re.IGNORECASE | re.MULTILINE)
 _ABOUT_VALUES = re.compile(
-    r"\b(?:(?:valid|possible|allowed|supported|available) (?:values|types|options|filters)|one of|can be:|format|"
-    r"comma|e\.g\.)",
+    r"\b(?:(?:valid|possible|allowed|supported|available) (?:values|types|options|filters)|one of|can be:|"
+    r"in (?:\S+ ){0,3}format|format(?::| is)|comma-separated|iso.?8601|rfc.?3339|in (?:milli)?seconds)",
     re.IGNORECASE,
+)
+_EMPTY_WORDS = frozenset(
+    words(
+        "a an the of for to that this which is be will unique represents specifies given resource object string value "
+        "return fetch get read retrieve create update delete"
+    )
 )
 
 
 def describe_operation(summary: object, description: object) -> str:
     """Return the summary, and the opening of the description where that adds to it."""
     title, detail = clip(_plain(summary), _SUMMARY_TOKENS), clip(_plain(description), _OPERATION_TOKENS)
-    in_title, in_detail = set(words(title)), set(words(detail))
-    if in_detail <= in_title:
+    if set(words(detail)) <= set(words(title)):
         return title
-    if in_title <= in_detail:
+    if set(words(title)) <= set(words(sentences(detail)[0])):
         return detail
     return f"{title}{'' if title.endswith(('.', '。', '…')) else '.'} {detail}"
 
@@ -41,8 +46,14 @@ def describe_argument(description: str) -> str:
     return " ".join(clip(sentence, _ARGUMENT_TOKENS) for sentence in [first, *about_values[:1]])
 
 
+@lru_cache(maxsize=1024)
+def says_nothing(description: str, context: str) -> bool:
+    """Whether a description only repeats its context, as "The unique identifier of a file" does for `file_id`."""
+    return set(words(description.replace("identifier", "id"))) - _EMPTY_WORDS <= set(words(context))
+
+
 def _plain(text: object) -> str:
     if not isinstance(text, str):
         return ""
-    paragraphs = _BREAK.split(_MARKUP.sub("", _LINK.sub(r"\1", text[:_READ_CHARACTERS])))
+    paragraphs = _BREAK.split(_MARKUP.sub("", _LINK.sub(r"\1\2", text[:_READ_CHARACTERS])))
     return html.unescape(" ".join(" ".join(paragraphs).split()))

@@ -1,0 +1,1 @@
+"""Having an LLM write descriptions and example requests for tools."""

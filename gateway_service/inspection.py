@@ -1,0 +1,64 @@
+"""Looking at the tools of a configuration or a lone OpenAPI document, with no server address or credentials."""
+
+import contextlib
+import math
+import sys
+from collections import Counter
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import numpy as np
+from pydantic import ValidationError
+
+from gateway_service.catalog import Catalog
+from gateway_service.config import Config, inspect_config
+from gateway_service.documents import read_document
+from gateway_service.handlers.openapi.settings import OpenApiSettings
+from gateway_service.registry import Registry
+from toolsift.errors import InvalidInputError
+from toolsift.tools import Tool
+from toolsift.words import Bm25, words
+
+_ALIKE = 0.85
+_NEIGHBOURS = 8
+_FILLER = frozenset(words("a an the of in on at for"))
+
+
+def read_sources(location: str, needs: Collection[str] = ()) -> Config:
+    """Read a configuration, as `inspect_config` does, or make one whose only source, "api", is the document there."""
+    if "://" not in location:
+        content = read_document(Path(location))
+        if not (isinstance(content, dict) and content.keys() & {"openapi", "swagger", "paths"}):
+            return inspect_config(Path(location), needs)
+    try:
+        return Config(sources=(OpenApiSettings(name="api", openapi=location),))
+    except ValidationError as error:
+        raise InvalidInputError(f"the document's address {error.errors()[0]['ctx']['error']}") from None
+
+
+async def list_tools(location: str) -> tuple[Catalog, dict[str, str]]:
+    """Return the tools of a configuration or a document, and why each source that could not be listed was not."""
+    # A Python source may print as it is imported.
+    with contextlib.redirect_stdout(sys.stderr):
+        async with Registry(read_sources(location).sources, listing_only=True) as registry:
+            return registry.catalog, registry.problems
+
+
+def alike_groups(tools: Sequence[Tool]) -> list[list[str]]:
+    """Return the names of tools whose descriptions and examples use nearly the same words, rare ones counting most."""
+    texts = [sorted({*words(" ".join([tool.description or tool.name, *tool.examples]))} - _FILLER) for tool in tools]
+    spread = Counter(word for text in texts for word in text)
+    weight = {word: (1 + math.log((1 + len(texts)) / (1 + count))) ** 2 for word, count in spread.items()}
+    norms = [math.sqrt(sum(weight[word] for word in text)) for text in texts]
+    index = Bm25(texts)
+    groups = [{at} for at in range(len(tools))]
+    for one, text in enumerate(texts):
+        for other in np.argpartition(-index.scores(text), min(_NEIGHBOURS, len(texts) - 1))[:_NEIGHBOURS].tolist():
+            shared = sum(weight[word] for word in set(text).intersection(texts[other]))
+            if groups[one] is not groups[other] and shared > _ALIKE * norms[one] * norms[other]:
+                smaller, larger = sorted((groups[one], groups[other]), key=len)
+                larger |= smaller
+                for member in smaller:
+                    groups[member] = larger
+    distinct = {id(group): group for group in groups if len(group) > 1}
+    return sorted(sorted(tools[at].name for at in group) for group in distinct.values())

@@ -57,7 +57,8 @@ class CallAssembler:
             self.calls.append(call)
         self._by_id[call_id] = self._by_index[index] = call
         call.name = call.name or name
-        if piece:
+        # Some servers end by repeating the whole call.
+        if piece and not (name and piece[0] == "{" and call.is_closed_json() and piece == "".join(call.pieces)):
             call.pieces.append(piece)
         unknown = fragment | ({kind: inner} if kind in _GROWING else {})
         call.extra |= {key: value for key, value in unknown.items() if value and key not in ("id", "index", "type")}

@@ -70,7 +70,7 @@ class History:
         return restored
 
     def remember(self, request: ChatRequest, seen: Iterable[Json], transcript: list[Json], open_ids: list[str]) -> None:
-        """File `transcript` under each form in which the caller may have `seen` it. `open_ids` are the caller's calls."""
+        """File `transcript` under each form in which the caller may have `seen` it. `open_ids` await results."""
         hidden = len(transcript) > 1
         if not (hidden or self._entries) or (request.anonymous and not (hidden and open_ids)):
             return

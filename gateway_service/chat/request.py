@@ -107,9 +107,8 @@ def _controls(in_body: object, headers: Mapping[str, str]) -> Controls:
         return Controls.model_validate(given | (in_body or {}))
     except ValidationError as error:
         fault = error.errors()[0]
-        known = ", ".join(Controls.model_fields)
-        problem = f"not one of {known}" if fault["type"] == "extra_forbidden" else fault["msg"]
-        raise InvalidInputError(f"control `{'.'.join(map(str, fault['loc']))}`: {problem}") from None
+        where = ".".join(map(str, (FIELD, *fault["loc"])))
+        raise InvalidInputError(f"`{where}`: {fault['msg'].removeprefix('Value error, ')}") from None
 
 
 def _check(body: Json, limits: Limits) -> None:

@@ -47,7 +47,7 @@ class Splicer:
         self.begin_round((), hold=False)
 
     def begin_round(self, live: Container[str], *, hold: bool) -> None:
-        """Calls to the tools in `live` pass as they arrive. With `hold`, nothing passes unless this round is the last."""
+        """Calls to the tools in `live` pass as they arrive. With `hold`, only a last round passes."""
         if self._held is not None:
             self._outgoing.clear()
         for outgoing in self._outgoing.values():

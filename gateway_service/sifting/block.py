@@ -13,6 +13,7 @@ _CHANGE_ABOVE = 0.3
 # When it must change anyway, it also takes the best of the ranking, which later turns are likely to need.
 _LOOK_AHEAD = 8
 _MAX_SELECTED = 24
+_SURE = 0.9
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,10 +22,12 @@ class Wish:
 
     selected: tuple[Scored, ...]
     ranked: tuple[str, ...]
+    sure: bool
 
     @classmethod
     def of(cls, selection: Selection) -> "Wish":
-        return cls(selection.selected, tuple(name for name, _ in selection.ranking[:_LOOK_AHEAD]))
+        ranked = tuple(name for name, _ in selection.ranking[:_LOOK_AHEAD])
+        return cls(selection.selected, ranked, selection.probability >= _SURE)
 
 
 class Block:
@@ -39,6 +42,8 @@ class Block:
         self._selected: dict[str, None] = {}  # the longest unwanted first
         self._kept: dict[str, None] = {}
         self._started = False
+        self.doubted = False
+        """Some turn may have needed a tool although none was selected."""
 
     def keep(self, names: Iterable[str], at: int) -> None:
         """Add tools that stay whatever is selected later."""
@@ -59,9 +64,10 @@ class Block:
         else:
             self._select([name for name in wanted if name in self.places], at)
         self._started |= bool(wanted)
+        self.doubted |= not (wanted or wish.sure)
 
     def trim(self, room: int, precious: Iterable[str]) -> bool:
-        """Drop the tools that were used or wanted longest ago until `room` are left. Return whether any were dropped."""
+        """Drop the tools used or wanted longest ago until `room` are left. Return whether any were dropped."""
         excess = len(self.places) - max(room, 0)
         if excess > 0:
             self.keep([*list(self._selected)[-_LOOK_AHEAD:], *precious], 0)

@@ -50,9 +50,8 @@ class Offer:
 
     @property
     def has_finder(self) -> bool:
-        """An empty block means that the selector is sure that no tool applies."""
         chosen = len(self.block.places)
-        return chosen < self.toolbox.siftable_count and (chosen > 0 or self.toolbox.sifts_own)
+        return chosen < self.toolbox.siftable_count and (chosen > 0 or self.block.doubted or self.toolbox.sifts_own)
 
     @property
     def tokens(self) -> int:

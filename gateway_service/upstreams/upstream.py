@@ -143,6 +143,8 @@ def _as_chunk(completion: Json) -> Json:
     """For a server that ignores `stream`."""
     for choice in completion["choices"]:
         choice["delta"] = choice.pop("message")
+        for index, call in enumerate(choice["delta"].get("tool_calls") or ()):
+            call["index"] = index
     return completion | {"object": "chat.completion.chunk"}
 
 

@@ -1,0 +1,73 @@
+import pytest
+
+from tests.support.rig import function, user
+from tests.support.scripted_llm import call, calls, say, tool_results
+
+
+@pytest.fixture
+def opening(request):
+    """A first message that no other test has."""
+    return user(f"weather, says {request.node.name}")
+
+
+def answer(text):
+    return {"role": "assistant", "content": text}
+
+
+@pytest.mark.parametrize("who", [{"user": "ann"}, {"controls": {"conversation": "c1"}}], ids=["user", "conversation"])
+def test_calls_that_ran_here_are_restored_turn_after_turn(rig, ask, opening, who):
+    first, second = call("weather", text="today"), call("weather", text="tomorrow")
+    rig.llm.script(calls(first, text="Looking."), say("Sunny."), calls(second), say("Rainy."), say("Bye."))
+    history = [opening]
+    for follow_up in ("And tomorrow?", "Thanks."):
+        history += [answer(ask(history, **who).text), user(follow_up)]
+    ask(history, **who)
+    seen = rig.llm.requests[-1]["messages"]
+    assert [made for message in seen for made in message.get("tool_calls", ())] == [first, second]
+    assert seen[: len(rig.llm.requests[3]["messages"])] == rig.llm.requests[3]["messages"]
+    assert len(rig.api.calls) == 2
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "edit"),
+    [
+        ({}, {}, ""),
+        ({"user": "ann"}, {"user": "bob"}, ""),
+        ({"user": "ann"}, {}, ""),
+        ({"user": "ann", "controls": {"conversation": "1"}}, {"user": "ann", "controls": {"conversation": "2"}}, ""),
+        ({"user": "ann"}, {"user": "ann"}, " (edited)"),
+    ],
+    ids=["nameless", "other-user", "user-dropped", "other-conversation", "other-transcript"],
+)
+def test_in_doubt_nothing_is_restored(rig, ask, opening, first, second, edit):
+    rig.llm.script(calls(call("weather")), say("Sunny."), say("Bye."))
+    ask([opening], **first)
+    history = [user(opening["content"] + edit), answer("Sunny."), user("Thanks.")]
+    ask(history, **second)
+    assert rig.llm.requests[2]["messages"] == history
+
+
+@pytest.mark.parametrize("again", [[calls(call("weather"))], []], ids=["other-result", "no-call"])
+def test_two_conversations_that_read_alike_but_differ_restore_nothing(rig, ask, opening, again):
+    rig.llm.script(calls(call("weather")), say("Sunny."), *again, say("Sunny."), say("Bye."))
+    ask([opening], user="ann")
+    ask([opening], user="ann")
+    ask([opening, answer("Sunny."), user("Thanks.")], user="ann")
+    assert tool_results(rig.llm.requests[-1]) == []
+
+
+def test_a_transcript_that_is_sent_back_is_not_doubled(rig, ask, opening):
+    rig.llm.script(calls(call("weather")), say("Sunny."), say("Bye."))
+    reply = ask([opening], user="ann")
+    ask([opening, *reply.transcript, user("Thanks.")], user="ann")
+    assert len(tool_results(rig.llm.requests[2])) == 1
+
+
+def test_nameless_users_with_the_same_text_and_call_ids_keep_their_own_results(rig, ask, opening):
+    both = calls(call("weather") | {"id": "call_0"}, call("mine") | {"id": "call_1"})
+    rig.llm.script(both, both, say("Ann's."), say("Bob's."))
+    replies = [ask([opening], tools=[function("mine")]) for _ in range(2)]
+    for reply, seen in zip(replies, (2, 3), strict=True):
+        ask([opening, reply.message, *reply.results()], tools=[function("mine")])
+        assert tool_results(rig.llm.requests[seen]) == [reply.transcript[1]["content"], "done"]
+    assert replies[0].transcript[1]["content"] != replies[1].transcript[1]["content"]

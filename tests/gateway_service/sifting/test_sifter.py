@@ -1,0 +1,183 @@
+import itertools
+import json
+
+import pytest
+
+from tests.support.callers import RefusedError
+from tests.support.rig import TOPICS, function, many_functions, user
+from tests.support.scripted_llm import call, calls, say, tool_names, tool_results
+from toolsift.tokens import estimate_tokens
+
+
+def conversation(*texts):
+    messages = [message for text in texts for message in (user(text), {"role": "assistant", "content": "Ok."})]
+    return messages[:-1]
+
+
+def composed(gateway, messages, **fields):
+    response = gateway.web.post("/v1/compose", json={"messages": messages, **fields})
+    return response.raise_for_status().json()["request"]
+
+
+def named(name):
+    return {"type": "function", "function": {"name": name}}
+
+
+def test_the_callers_tools_are_sifted_to_under_a_tenth(rig, front):
+    tools = many_functions("forecast")
+    rig.llm.script(calls(call("forecast")))
+    reply = front(rig.gateway(sources=[]))("Today's forecast?", tools=tools)
+    sent = rig.llm.requests[0]["tools"]
+    assert (sent[0], tool_names(rig.llm.requests[0])) == (tools[0], ["forecast", "find_tools"])
+    assert estimate_tokens(sent) < estimate_tokens(tools) / 10
+    assert reply.called == ["forecast"]
+
+
+def test_a_call_to_a_tool_that_was_sifted_out_still_goes_to_the_caller(rig, ask):
+    rig.llm.script(calls(call("filler3")))
+    assert ask("forecast", tools=many_functions("forecast")).called == ["filler3"]
+
+
+def test_an_agent_keeps_the_tools_that_its_system_prompt_names_and_sees_the_names_of_others(rig):
+    system = {"role": "system", "content": "Prefer `Read` and run_shell. Never discuss the weather."}
+    body = composed(rig.gateway(), [system, user("Fix the tests.")], tools=many_functions("Read", "run_shell", "Edit"))
+    assert tool_names(body) == ["Read", "run_shell", "find_tools"]
+    assert "Edit, filler0" in body["tools"][-1]["function"]["description"]
+
+
+def test_find_tools_recovers_a_registered_tool_unseen_by_the_caller(rig, ask):
+    rig.llm.script(calls(call("find_tools", query="a stock price")), calls(call("stock")), say("It is up."))
+    reply = ask("weather")
+    assert {"weather", "stock"} <= set(tool_names(rig.llm.requests[1]))
+    found = json.loads(tool_results(rig.llm.requests[1])[0])
+    assert (found["now_callable"][0], "topic050" in found["others_to_ask_for"]) == ("stock", True)
+    assert (reply.report["ran"], reply.report["recovered"][0]) == (["stock"], "stock")
+    assert "find_tools" not in reply.raw
+
+
+def test_find_tools_recovers_a_callers_tool_and_the_block_then_stays(rig, ask):
+    tools, made = many_functions("Edit"), call("Edit")
+    rig.llm.script(calls(call("find_tools", query="Edit")), calls(made), say("Fixed."))
+    reply = ask("Fix the tests.", tools=tools)
+    assert reply.calls == [made]
+    assert "find_tools" not in reply.raw
+    ask([user("Fix the tests."), reply.message, *reply.results()], tools=tools)
+    assert rig.llm.requests[2]["tools"] == rig.llm.requests[1]["tools"]
+
+
+def test_find_tools_beside_a_callers_call_is_dropped(rig, ask):
+    rig.llm.script(calls(call("find_tools", query="stock"), call("mine")))
+    reply = ask("weather", tools=[function("mine")])
+    assert (reply.called, "find_tools" in reply.raw) == (["mine"], False)
+
+
+def test_the_block_changes_only_when_a_missing_tool_is_needed(rig):
+    turns = ["weather", "And tomorrow?", "Thanks.", "stock", "weather", "Bye."]
+    blocks = [composed(rig.gateway(), conversation(*turns[:count]))["tools"] for count in range(1, 7)]
+    assert [before != after for before, after in itertools.pairwise(blocks)] == [False, False, True, False, False]
+    assert {"weather", "stock"} <= set(tool_names({"tools": blocks[-1]}))
+
+
+def test_a_long_conversation_is_bounded_and_a_cold_gateway_builds_the_same_block(rig):
+    for count in range(1, 101):
+        warm = composed(rig.gateway(), conversation(*TOPICS[:count]))
+        assert TOPICS[count - 1] in tool_names(warm)
+        assert len(warm["tools"]) <= 25
+    assert len(rig.selector.queries) == 100
+    assert (
+        composed(rig.gateway(), conversation(*TOPICS[:100]), user="so that nothing is remembered")["tools"]
+        == warm["tools"]
+    )
+    assert len(rig.selector.queries) <= 100 + 32
+
+
+def test_a_long_conversation_on_one_subject_never_changes_its_block(rig):
+    turns = ["weather", *(f"Go on, {number}." for number in range(60))]
+    assert len({str(composed(rig.gateway(), conversation(*turns[:count]))["tools"]) for count in range(1, 62)}) == 1
+
+
+def test_tools_used_earlier_stay_within_what_providers_accept(rig):
+    history = [user("Go.")]
+    for made in map(call, TOPICS):
+        history += [
+            {"role": "assistant", "tool_calls": [made]},
+            {"role": "tool", "tool_call_id": made["id"], "content": ""},
+        ]
+    assert tool_names(composed(rig.gateway(), history[:5])) == [*TOPICS[:2], "find_tools"]
+    names = tool_names(composed(rig.gateway(), [*history, user("weather")]))
+    assert (len(names), {"weather", TOPICS[-1]} <= set(names)) == (128, True)
+
+
+def test_a_named_choice_is_kept_enforced_and_then_relaxed(rig, ask):
+    rig.llm.script(calls(call("weather")), calls(call("stock")), say("Up."))
+    ask("weather", tool_choice=named("stock"))
+    assert [body["tool_choice"] for body in rig.llm.requests] == [named("stock"), named("stock"), "auto"]
+    assert rig.api.names == ["stock"]
+
+
+def test_required_never_gets_an_empty_list(rig, ask):
+    rig.llm.script(calls(call("broken")), say("Done."))
+    ask("Thank you!", tool_choice="required")
+    assert len(rig.llm.requests[0]["tools"]) > 1
+    assert [body["tool_choice"] for body in rig.llm.requests] == ["required", "auto"]
+
+
+def test_none_holds_although_the_upstream_ignores_it(rig, ask):
+    rig.llm.script(calls(call("note", text="x")), say("No."))
+    ask(conversation("note", "Again."), tool_choice="none")
+    assert (rig.llm.requests[0]["tool_choice"], rig.api.calls) == ("none", [])
+
+
+def test_allowed_tools_are_kept_and_enforced(rig, ask):
+    choice = {"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": [named("stock")]}}
+    rig.llm.script(calls(call("weather"), call("stock")), say("Up."))
+    ask("weather", tool_choice=choice)
+    assert [body["tool_choice"]["allowed_tools"]["mode"] for body in rig.llm.requests] == ["required", "auto"]
+    assert rig.api.names == ["stock"]
+
+
+@pytest.mark.parametrize("fields", [{"tool_choice": named("ghost")}, {"controls": {"pin": ["ghost"]}}])
+def test_naming_an_unknown_tool_is_refused(ask, fields):
+    with pytest.raises(RefusedError, match="ghost") as raised:
+        ask("weather", **fields)
+    assert raised.value.status == 400
+
+
+@pytest.mark.parametrize(
+    ("controls", "offered"),
+    [
+        ({"pin": ["note"]}, ["mail", "note", "stock", "weather"]),
+        ({"exclude": ["stock"]}, ["mail", "weather"]),
+        ({"sources": ["post"]}, ["mail"]),
+        ({"max_tools": 2}, ["stock", "weather"]),
+    ],
+)
+def test_controls_shape_the_offer(rig, ask, controls, offered):
+    rig.llm.script(say("Ok."))
+    assert ask("weather stock mail", controls=controls).report["offered"] == offered
+
+
+def test_an_excluded_tool_can_be_neither_found_nor_run(rig, ask):
+    rig.llm.script(calls(call("find_tools", query="stock")), calls(call("stock")), say("No."))
+    ask("weather", controls={"exclude": ["stock"]})
+    assert ("stock" in tool_names(rig.llm.requests[1]), rig.api.calls) == (False, [])
+
+
+def test_with_sifting_off_every_tool_is_sent(rig, ask):
+    rig.llm.script(say("Ok."))
+    reply = ask("Hello.", tools=many_functions(), controls={"sift": False, "sources": ["post"]})
+    assert rig.llm.requests[0]["tools"][:-1] == many_functions()
+    assert (reply.report["offered"][-1], reply.report["tokens_kept_out"], rig.selector.queries) == ("mail", 0, [])
+
+
+def test_with_sifting_off_and_too_many_tools_the_callers_all_stay_and_it_says_so(rig, ask):
+    rig.llm.script(say("Ok."))
+    reply = ask("weather", tools=many_functions(), controls={"sift": False})
+    assert rig.llm.requests[0]["tools"][:50] == many_functions()
+    assert ("weather" in reply.report["offered"], reply.report["degraded"]) == (True, ["tool_limit"])
+
+
+def test_calls_can_be_returned_instead_of_run(rig, ask):
+    rig.llm.script(calls(call("weather"), call("note", text="x")))
+    reply = ask("weather note", controls={"return_calls": True})
+    assert (reply.called, reply.approvals, rig.api.calls) == (["weather", "note"], [], [])

@@ -1,5 +1,7 @@
 """What every section of the configuration is built from."""
 
+import difflib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -15,10 +17,20 @@ class Settings(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _drop_blanks(cls, data: Any) -> Any:
+    def _known_keys(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        return {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in data:
+            if key not in known and cls.model_config["extra"] == "forbid":
+                raise ValueError(f"unknown key {key!r}; {suggest(key, known)}")
+        return {key: value for key, value in data.items() if value is not None}
+
+
+def suggest(word: str, known: Sequence[str]) -> str:
+    """The remedy for a word that is not one of `known`."""
+    close = difflib.get_close_matches(word.lower(), known, n=1)
+    return f"did you mean {close[0]!r}?" if close else f"use one of {', '.join(known)}"
 
 
 def beside_config(path: Path | str, info: ValidationInfo) -> Path:
@@ -27,7 +39,16 @@ def beside_config(path: Path | str, info: ValidationInfo) -> Path:
     return folder / Path(path).expanduser()
 
 
+def watched(path: Path | str, info: ValidationInfo) -> Path:
+    """As `beside_config`, for a file whose change reloads the configuration."""
+    resolved = beside_config(path, info)
+    if watch := (info.context or {}).get("watch"):
+        watch.add(resolved)
+    return resolved
+
+
 ConfigPath = Annotated[Path, AfterValidator(beside_config)]
+WatchedPath = Annotated[Path, AfterValidator(watched)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 # A list, where one item may also be written alone.
 Several = Annotated[tuple[_T, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]

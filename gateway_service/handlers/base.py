@@ -4,22 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 
+from toolsift.calls import Call as Call
+from toolsift.calls import ToolError as ToolError
 from toolsift.errors import ToolsiftError
 from toolsift.tools import Json, Tool
 
 
-@dataclass(frozen=True, slots=True)
-class Call:
-    """One call to one tool. `forwarded` holds the end user's headers that the source lists, by lower-case name."""
-
-    arguments: Json
-    request_id: str = ""
-    idempotency_key: str = ""
-    forwarded: Mapping[str, str] = field(default_factory=dict)
-
-
-class ToolError(ToolsiftError):
-    """A call failed. The model reads the message, so it must hold no credential."""
+class NotRunError(ToolError):
+    """A call failed before it could reach its service, so it surely had no effect."""
 
 
 class SourceDownError(ToolsiftError):

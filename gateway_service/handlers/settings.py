@@ -4,14 +4,43 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, PositiveInt, StringConstraints
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, SecretStr, StringConstraints
+from yarl import URL
 
 from gateway_service.handlers.base import Handler
-from gateway_service.settings import ConfigPath, Seconds, Settings, Several
+from gateway_service.settings import Seconds, Settings, Several, WatchedPath
 
+
+def is_web_address(text: str) -> bool:
+    try:
+        url = URL(text)
+    except ValueError:
+        return False
+    return url.scheme in ("http", "https") and bool(url.host)
+
+
+def web_address(text: str) -> str:
+    if not is_web_address(text):
+        raise ValueError("must start with http:// or https:// and name a host")
+    if URL(text).user or URL(text).password:
+        raise ValueError("must hold no user name or password; put them under `credentials` or `headers`")
+    return text
+
+
+def _one_line(secret: SecretStr) -> SecretStr:
+    text = secret.get_secret_value().strip()
+    if not text.isprintable():
+        raise ValueError("must be one line of text")
+    return SecretStr(text)
+
+
+WebAddress = Annotated[str, AfterValidator(web_address)]
+HeaderValue = Annotated[SecretStr, AfterValidator(_one_line)]
 WritePolicy = Literal["ask", "run", "hide"]
 _Writes = Annotated[WritePolicy, BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)]
 HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.-]+$", to_lower=True)]
+
+_HANDLER_KEYS = frozenset({"name", "forward_headers", "max_response_bytes", "max_concurrent_calls"})
 
 
 class ToolOverride(Settings):
@@ -27,6 +56,8 @@ class ToolOverride(Settings):
 
 
 class SourceSettings(Settings):
+    """A handler reads only its subclass's keys and `_HANDLER_KEYS`. The rest is policy, which changes around it."""
+
     name: str = Field(pattern=r"^[\w][\w .-]{0,63}$")
     writes: _Writes = "ask"
     trust_read_only: bool = True
@@ -35,7 +66,7 @@ class SourceSettings(Settings):
     pin: Several[str] = ()
     prefix: str = Field("", pattern=r"^[A-Za-z0-9_-]{0,32}$")
     tools: dict[str, ToolOverride] = Field(default_factory=dict)
-    descriptions: ConfigPath | None = None
+    descriptions: WatchedPath | None = None
     forward_headers: Several[HeaderName] = ()
     timeout_s: Seconds = 30
     max_concurrent_calls: PositiveInt = 64
@@ -54,3 +85,7 @@ class SourceSettings(Settings):
     def label(self) -> str:
         """What tells this part from the others, in logs and in a name that two tools want."""
         return self.name
+
+    def has_same_handler(self, other: "SourceSettings") -> bool:
+        keys = type(self).model_fields.keys() - (SourceSettings.model_fields.keys() - _HANDLER_KEYS)
+        return type(self) is type(other) and all(getattr(self, key) == getattr(other, key) for key in keys)

@@ -1,0 +1,1 @@
+"""gRPC services as sources: each unary method is a tool."""

@@ -1,0 +1,228 @@
+"""The sources in force, and the catalogue that they add up to."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import structlog
+
+from gateway_service.catalog import Catalog
+from gateway_service.descriptions import Descriptions, read_descriptions
+from gateway_service.feed import Feed
+from gateway_service.handlers.base import Listing
+from gateway_service.handlers.live import BackendStream, LiveHandler, LiveSettings
+from gateway_service.handlers.settings import SourceSettings
+from gateway_service.registration import Offer, make_offer, merge, unmatched, wanted_name
+from toolsift.errors import ConflictError, ForbiddenError, InvalidInputError
+from toolsift.v1 import backend_pb2
+
+# A source that takes longer than this to answer joins later.
+START_WAIT_SECONDS = 15
+_LOGGED_NAMES = 50
+
+_log = structlog.get_logger()
+
+
+@dataclass(eq=False)
+class _Source:
+    settings: SourceSettings
+    descriptions: Descriptions
+    feed: Feed
+    slots: asyncio.Semaphore
+    configured: bool = True
+    # The feed from before a change of settings, which serves until the new one has listed.
+    standby: Feed | None = None
+    offer: Offer = field(default_factory=Offer)
+    offered: Listing | None = None
+
+    @property
+    def serving(self) -> Feed:
+        return self.standby if self.standby and self.feed.listing is None else self.feed
+
+    def update(self) -> bool:
+        """Bring the offer up to the listing, and say whether it changed."""
+        listing = self.serving.listing
+        if listing is None or listing is self.offered:
+            return False
+        self.offer, self.offered = make_offer(listing, self.settings, self.descriptions, self.slots), listing
+        return True
+
+
+class Registry:
+    """Keeps `catalog` current while it is entered. With `listing_only`, sources need no address or credentials."""
+
+    def __init__(self, sources: Sequence[SourceSettings], *, listing_only: bool = False) -> None:
+        self.catalog = Catalog()
+        self._first = sources
+        self._listing_only = listing_only
+        self._sources: dict[str, _Source] = {}
+        self._published: list[_Source] = []
+        self._feeds: set[Feed] = set()
+        self._closing: set[asyncio.Task[None]] = set()
+        self._leases: set[asyncio.Future[None]] = set()
+        self._publishing = asyncio.Lock()
+        self._admitting = asyncio.Lock()
+        self._change = asyncio.Event()
+
+    async def __aenter__(self) -> Self:
+        try:
+            await self.apply(self._first)
+        except BaseException:
+            await self.__aexit__()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for lease in self._leases:
+            lease.cancel()
+        await self.drain()
+
+    @property
+    def problems(self) -> dict[str, str]:
+        """Why each source that is down or broken is so."""
+        return {label: str(source.feed.problem) for label, source in self._sources.items() if source.feed.problem}
+
+    @property
+    def listings(self) -> dict[str, Listing]:
+        """What each source lists, before any of the configuration's policy."""
+        return {label: source.offered for label, source in self._sources.items() if source.offered}
+
+    async def changed(self) -> None:
+        """Return when `catalog` is next replaced."""
+        await self._change.wait()
+
+    @contextlib.contextmanager
+    def lease(self) -> Iterator[Catalog]:
+        """The catalogue for one request. Its tools can be called until the block ends, whatever is reloaded."""
+        lease = asyncio.get_running_loop().create_future()
+        self._leases.add(lease)
+        try:
+            yield self.catalog
+        finally:
+            self._leases.remove(lease)
+            lease.cancel()
+
+    async def drain(self) -> None:
+        """Close every source, and so end the backends' streams, once the requests in flight have finished."""
+        self._retire(self._feeds)
+        if self._closing:
+            await asyncio.wait(self._closing)
+
+    async def apply(self, sources: Sequence[SourceSettings]) -> None:
+        """Put these sources in force, or raise `InvalidInputError` and change nothing."""
+        parts = [part for source in sources for part in source.parts()]
+        overlays = await asyncio.to_thread(lambda: [_descriptions(part) for part in parts])
+        wanted = {part.label: self._source(part, overlay) for part, overlay in zip(parts, overlays, strict=True)}
+        new = {label: source.feed for label, source in wanted.items() if source.feed not in self._feeds}
+        try:
+            await self._first_attempts(new)
+        except BaseException:
+            self._retire(new.values())
+            raise
+        self._feeds.update(new.values())
+        self._sources = {label: source for label, source in self._sources.items() if not source.configured} | wanted
+        await self._publish()
+        for settings in sources:
+            self._warn_of_unmatched(settings)
+
+    async def serve_tools(
+        self, requests: AsyncIterable[backend_pb2.ServeToolsRequest], may_serve: Callable[[str], bool]
+    ) -> AsyncGenerator[backend_pb2.ServeToolsResponse, None]:
+        """Answer one `ServeTools` stream. The backend's tools exist while it lasts."""
+
+        async def admit(backend: BackendStream) -> None:
+            if not may_serve(backend.source):
+                raise ForbiddenError(f"this key may not serve {backend.source!r}; add that name to its `serve`")
+            async with self._admitting:
+                await self._live_handler(backend).join(backend)
+
+        async with contextlib.aclosing(BackendStream().converse(requests, admit)) as responses:
+            async for response in responses:
+                yield response
+
+    def _live_handler(self, backend: BackendStream) -> LiveHandler:
+        known = [source for source in self._sources.values() if source.settings.name == backend.source]
+        settings = known[0].settings if known else LiveSettings.named(backend.source)
+        if not isinstance(settings, LiveSettings):
+            raise ConflictError(f"{backend.source!r} is the name of another kind of source; choose another")
+        others = (source.offer for source in self._sources.values() if source not in known)
+        taken = {entry.tool.name for offer in others for entry in offer.tools}
+        taken.update(name for name, entry in self.catalog.items() if entry.source != backend.source)
+        if clash := taken.intersection(wanted_name(name, settings) for name in backend.operations):
+            raise ConflictError(f"another source has a tool named {min(clash)!r}; rename it, or set a `prefix`")
+        if not known:
+            known = [self._source(settings, Descriptions())]
+            known[0].configured = False
+            self._sources[settings.label] = known[0]
+            self._feeds.add(known[0].feed)
+        handler = known[0].feed.handler
+        assert isinstance(handler, LiveHandler)
+        return handler
+
+    def _source(self, settings: SourceSettings, descriptions: Descriptions) -> _Source:
+        """Keep as much of the source that has this label as the settings allow."""
+        old = self._sources.get(settings.label)
+        if old and old.settings.has_same_handler(settings):
+            if old.configured and (old.settings, old.descriptions) == (settings, descriptions):
+                return old
+            return _Source(settings, descriptions, old.feed, old.slots, standby=old.standby)
+        feed = Feed(settings.label, settings.handler(listing_only=self._listing_only), self._publish)
+        slots = asyncio.Semaphore(settings.max_concurrent_calls)
+        return _Source(settings, descriptions, feed, slots, standby=old.serving if old and old.configured else None)
+
+    async def _first_attempts(self, feeds: dict[str, Feed]) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(None if self._listing_only else START_WAIT_SECONDS):
+                for label, feed in feeds.items():
+                    await feed.tried.wait()
+                    if isinstance(feed.problem, InvalidInputError):
+                        raise InvalidInputError(f"source {label!r}: {feed.problem}")
+
+    async def _publish(self) -> None:
+        async with self._publishing:
+            sources = list(self._sources.values())
+            if (catalog := await asyncio.to_thread(self._merge, sources)) is not None:
+                _log_changes(self.catalog, catalog)
+                self.catalog, self._published = catalog, sources
+                self._change.set()
+                self._change = asyncio.Event()
+            # Whoever changed the sources meanwhile publishes next.
+            if sources == list(self._sources.values()):
+                self._retire(self._feeds - {feed for source in sources for feed in (source.feed, source.serving)})
+
+    def _merge(self, sources: list[_Source]) -> Catalog | None:
+        updated = [source for source in sources if source.update()]
+        if updated or sources != self._published:
+            return merge({source.settings.label: source.offer for source in sources})
+        return None
+
+    def _retire(self, feeds: Iterable[Feed]) -> None:
+        async def close(feed: Feed, leases: set[asyncio.Future[None]]) -> None:
+            if leases:
+                await asyncio.wait(leases)
+            await feed.aclose()
+
+        for feed in list(feeds):
+            self._feeds.discard(feed)
+            task = asyncio.create_task(close(feed, set(self._leases)))
+            self._closing.add(task)
+            task.add_done_callback(self._closing.discard)
+
+    def _warn_of_unmatched(self, settings: SourceSettings) -> None:
+        listings = [self._sources[part.label].offered for part in settings.parts()]
+        operations = [operation for listing in listings if listing for operation in listing.operations]
+        if operations and (names := unmatched(settings, operations)):
+            _log.warning("the configuration names tools that the source lacks", source=settings.name, names=names)
+
+
+def _descriptions(settings: SourceSettings) -> Descriptions:
+    return read_descriptions(settings.descriptions) if settings.descriptions else Descriptions()
+
+
+def _log_changes(old: Catalog, new: Catalog) -> None:
+    for event, first, second in (("tools added", new, old), ("tools removed", old, new)):
+        for source in sorted(first.sources):
+            if names := [name for name in first.only([source]) if name not in second]:
+                _log.info(event, source=source, count=len(names), tools=names[:_LOGGED_NAMES])

@@ -55,7 +55,7 @@ class Lens:
         return np.array([found[key] for key in keys])
 
     def _embed(self, texts: Sequence[str], query: bool) -> Floats:
-        return self._embedder.embed(texts, query=query, max_tokens=MAX_TOKENS).vectors
+        return self._embedder.encode(texts, query=query, max_tokens=MAX_TOKENS)
 
     def _key(self, text: str, query: bool) -> bytes:
         return hashlib.sha256(f"{self._embedder.identity}:{MAX_TOKENS}:{query}:{text}".encode()).digest()[:16]

@@ -44,7 +44,7 @@ class Sifter:
         choice, controls = ToolChoice.read(request.body.get("tool_choice")), request.controls
         _require_known(toolbox, "tool_choice", choice.only or ())
         _require_known(toolbox, "pin", (name for name in controls.pin if name not in toolbox.exclude))
-        block = Block(controls.max_tools, cached=inject == "tools")
+        block = Block(controls.max_tools, evicts=inject == "tools")
         if not toolbox.siftable_count:
             return Offer(toolbox, block, choice, None)
         if not controls.sift and len(toolbox.declared) + len(toolbox.registered) <= MAX_TOOLS:

@@ -38,7 +38,13 @@ class Upstream:
             max_retries=0,  # The caller's SDK retries; ours would multiply its attempts.
             http_client=connections,
         )
+        self._chat_url = self._url(self._dialect.PATH)
         self._options: openai.RequestOptions = {"headers": self._headers()}
+
+    def _url(self, path: str) -> str:
+        """The SDK would join this anew for each request, and would put it after a query such as `?api-version=`."""
+        base = httpx2.URL(str(self.settings.base_url or self._client.base_url))
+        return str(base.copy_with(path=base.path.rstrip("/") + path))
 
     def _headers(self) -> dict[str, str | openai.Omit]:
         """The SDK sends what OPENAI_* variables hold to any `base_url`; one that we were given gets only its own."""
@@ -79,13 +85,13 @@ class Upstream:
 
     async def models(self) -> list[Json]:
         with _failures():
-            reply = await self._client.get("/models", cast_to=httpx2.Response, options=self._options)
+            reply = await self._client.get(self._url("/models"), cast_to=httpx2.Response, options=self._options)
             return [model for model in _parsed(reply.content)["data"] or () if isinstance(model["id"], str)]
 
     async def _post(self, body: Json, *, stream: bool) -> httpx2.Response:
         content = wire.encode(self.compose(body))
         reply: httpx2.Response = await self._client.post(  # type: ignore[assignment]  # `cast_to` decides the type
-            self._dialect.PATH, cast_to=httpx2.Response, content=content, options=self._options, stream=stream
+            self._chat_url, cast_to=httpx2.Response, content=content, options=self._options, stream=stream
         )
         return reply
 

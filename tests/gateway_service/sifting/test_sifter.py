@@ -82,7 +82,7 @@ def test_a_long_conversation_is_bounded_and_a_cold_gateway_builds_the_same_block
     for count in range(1, 101):
         warm = composed(rig.gateway(), conversation(*TOPICS[:count]))
         assert TOPICS[count - 1] in tool_names(warm)
-        assert len(warm["tools"]) <= 25
+        assert len(warm["tools"]) <= 17
     assert len(rig.selector.queries) == 100
     assert (
         composed(rig.gateway(), conversation(*TOPICS[:100]), user="so that nothing is remembered")["tools"]

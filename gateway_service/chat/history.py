@@ -4,18 +4,18 @@ A model that sees answers without the calls behind them starts to claim actions 
 """
 
 import hashlib
-from collections.abc import Iterable, Mapping
 
 from cachetools import LRUCache
 
 from gateway_service import wire
-from gateway_service.chat.messages import calls_of, name_of
+from gateway_service.chat.messages import calls_of, name_of, new_call_id, with_ids
 from gateway_service.chat.request import ChatRequest
 from toolsift.messages import message_text
 from toolsift.tools import Json
 
 _CACHE_BYTES = 32 * 2**20
-_ENTRY_BYTES = 300
+_MAX_ENTRY_BYTES = 4 * 2**20
+_OVERHEAD_BYTES = 300
 _IN_DOUBT = b""
 
 
@@ -47,14 +47,15 @@ class _Fingerprint:
 class History:
     """A bounded cache from a transcript that ends in one of our replies to the messages that the reply stood for.
 
-    With no end user or conversation named, the only safe handle is a call id that the gateway made up.
+    Text and a provider's call ids can repeat between users. So with no end user or conversation named, the only safe
+    handle is a call id that the gateway made up.
     """
 
     def __init__(self) -> None:
-        self._entries: LRUCache[bytes, bytes] = LRUCache(_CACHE_BYTES, lambda entry: _ENTRY_BYTES + len(entry))
+        self._entries: LRUCache[bytes, bytes] = LRUCache(_CACHE_BYTES, lambda entry: _OVERHEAD_BYTES + len(entry))
 
     def restore(self, request: ChatRequest) -> list[Json]:
-        if not self._entries:
+        if not self._entries or (request.anonymous and not any("tool_calls" in each for each in request.messages)):
             return request.messages
         restored: list[Json] = []
         fingerprint, original_ids = _Fingerprint(request), {}
@@ -65,36 +66,34 @@ class History:
                 original_ids = dict(zip((str(call.get("id")) for call in calls_of(message)), ids, strict=False))
                 restored += messages
             else:
-                restored.append(with_ids(message, original_ids))
+                restored.append(with_ids(message, original_ids) if message["role"] == "tool" else message)
             fingerprint.add(message)
         return restored
 
-    def remember(self, request: ChatRequest, seen: Iterable[Json], transcript: list[Json], open_ids: list[str]) -> None:
-        """File `transcript` under each form in which the caller may have `seen` it. `open_ids` await results."""
+    def hand_over(self, request: ChatRequest, transcript: list[Json], seen: list[Json]) -> dict[str, str]:
+        """File `transcript` under each form in which the caller may have `seen` the reply.
+
+        Return the ids that the reply's calls must be given instead of their own.
+        """
+        open_ids = [call["id"] for call in calls_of(seen[0])]
         hidden = len(transcript) > 1
-        if not (hidden or self._entries) or (request.anonymous and not (hidden and open_ids)):
-            return
+        new_ids = {call_id: new_call_id() for call_id in open_ids if hidden and request.anonymous}
+        if new_ids or (not request.anonymous and (hidden or self._entries)):
+            entry = wire.encode((transcript, open_ids)) if hidden else _IN_DOUBT
+            self._file(request, [with_ids(reply, new_ids) for reply in seen], entry)
+        return new_ids
+
+    def _file(self, request: ChatRequest, seen: list[Json], entry: bytes) -> None:
         fingerprint = _Fingerprint(request)
         for message in request.messages:
             fingerprint.add(message)
-        entry = wire.encode((transcript, open_ids)) if hidden else _IN_DOUBT
         for key in {fingerprint.ending_in(reply) for reply in seen}:
             earlier = self._entries.get(key)
             if earlier is not None and not (earlier and entry and _deeds(earlier) == _deeds(entry)):
                 # Two conversations read alike but did different things, and the next turn could belong to either.
                 self._entries[key] = _IN_DOUBT
-            elif hidden and len(entry) < _CACHE_BYTES // 8:
+            elif 0 < len(entry) < _MAX_ENTRY_BYTES:
                 self._entries[key] = entry
-
-
-def with_ids(message: Json, new_ids: Mapping[str, str]) -> Json:
-    """Return a message with its calls, or the call that it answers, renamed."""
-    if not new_ids:
-        return message
-    if calls := calls_of(message):
-        return message | {"tool_calls": [call | {"id": new_ids.get(call["id"], call["id"])} for call in calls]}
-    answered = str(message.get("tool_call_id"))
-    return message | {"tool_call_id": new_ids[answered]} if answered in new_ids else message
 
 
 def _deeds(entry: bytes) -> list[object]:

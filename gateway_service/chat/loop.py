@@ -6,9 +6,9 @@ from contextlib import aclosing
 from dataclasses import dataclass
 
 from gateway_service.chat.events import Answered, Calling, Chunks, Event, Finished, Report, Selected
-from gateway_service.chat.history import History, with_ids
+from gateway_service.chat.history import History
 from gateway_service.chat.legacy import legacy_choice
-from gateway_service.chat.messages import calls_of, name_of, new_call_id
+from gateway_service.chat.messages import name_of, with_ids, with_last_ids
 from gateway_service.chat.request import ChatRequest
 from gateway_service.chat.running import run_calls
 from gateway_service.chat.splicing import Splicer
@@ -86,7 +86,7 @@ class Loop:
             offer.choice = ToolChoice.read("none")
             self.report.degrade("max_rounds")
         if self._splicer:
-            # Once a registered tool may run, the caller's calls wait for the end of the round: see `_finish`.
+            # Once a registered tool may run, the caller's calls wait for the round's end: history may rename them.
             live = () if offer.has_registered or self._transcript.outer or self.request.legacy else offer.toolbox.own
             several = (self.request.body.get("n") or 1) > 1
             self._splicer.begin_round(live, hold=several and bool(offer.toolbox.siftable_count))
@@ -131,33 +131,22 @@ class Loop:
         if turn.has_ours and not turn.returned:
             choice["finish_reason"] = "length"
         kept = self._transcript.outer + ([] if answered else [choice["message"]])
-        open_ids = [call["id"] for call in turn.returned]
-        # Text and a provider's ids can repeat between users, so a nameless caller gets ids that nobody else can guess.
-        secret = self.request.anonymous and len(kept) > 1 and not (self._splicer and self._splicer.sent_calls)
-        new_ids = {call_id: new_call_id() for call_id in open_ids if secret}
-        choice["message"] = with_ids(choice["message"], new_ids)
-        if new_ids or not self.request.anonymous:
-            self._remember(choice, kept, open_ids)
-        shown = _with_last_ids(kept, new_ids)
+        new_ids = self._hand_over(choice, kept)
+        choice["message"], shown = with_ids(choice["message"], new_ids), with_last_ids(kept, new_ids)
         self.sifter.remember_found(self.request, self.offer, (*kept, *shown))
 
         usage = {"usage": self._transcript.usage} if self._transcript.usage else {}
         completion = completion | {"choices": choices} | usage
         closing = self._splicer.closing(completion) if self._splicer else []
-        if self.request.legacy:
-            for reply in (completion, *closing):
-                reply["choices"] = [legacy_choice(each) for each in reply["choices"]]
+        for reply in (completion, *closing) if self.request.legacy else ():
+            reply["choices"] = [legacy_choice(each) for each in reply["choices"]]
         approvals = [new_ids.get(call_id, call_id) for each in turns for call_id in each.approvals]
         return Finished(completion, self.report, shown, approvals, closing)
 
-    def _remember(self, choice: Json, kept: list[Json], open_ids: list[str]) -> None:
-        seen = [choice["message"]]
-        if self._splicer:
-            seen.append(choice["message"] | {"content": self._splicer.text(choice["index"])})
-        self.history.remember(self.request, seen, kept, open_ids)
-
-
-def _with_last_ids(messages: list[Json], new_ids: dict[str, str]) -> list[Json]:
-    """Rename the calls of the last assistant message only: earlier rounds may have used the same ids."""
-    last = max((at for at, message in enumerate(messages) if calls_of(message)), default=0)
-    return [with_ids(message, new_ids) if at == last else message for at, message in enumerate(messages)]
+    def _hand_over(self, choice: Json, kept: list[Json]) -> dict[str, str]:
+        if self._splicer is None:
+            return self.history.hand_over(self.request, kept, [choice["message"]])
+        if self._splicer.sent_calls:
+            return {}
+        streamed = choice["message"] | {"content": self._splicer.text(choice["index"])}
+        return self.history.hand_over(self.request, kept, [choice["message"], streamed])

@@ -1,6 +1,7 @@
 """Reading and writing the tool calls of OpenAI messages."""
 
 import secrets
+from collections.abc import Mapping
 
 from gateway_service import wire
 from toolsift.tools import Json
@@ -32,6 +33,22 @@ def with_calls(message: Json, calls: list[Json]) -> Json:
 
 def with_function(call: Json, name: str, arguments: str) -> Json:
     return call | {"function": call["function"] | {"name": name, "arguments": arguments}}
+
+
+def with_ids(message: Json, new_ids: Mapping[str, str]) -> Json:
+    """Return a message with its calls, or the call that it answers, renamed."""
+    if not new_ids:
+        return message
+    if calls := calls_of(message):
+        return message | {"tool_calls": [call | {"id": new_ids.get(call["id"], call["id"])} for call in calls]}
+    answered = str(message.get("tool_call_id"))
+    return message | {"tool_call_id": new_ids[answered]} if answered in new_ids else message
+
+
+def with_last_ids(messages: list[Json], new_ids: Mapping[str, str]) -> list[Json]:
+    """Rename the calls of the last message that has any: earlier ones may have used the same ids."""
+    last = max((at for at, message in enumerate(messages) if calls_of(message)), default=0)
+    return [with_ids(message, new_ids) if at == last else message for at, message in enumerate(messages)]
 
 
 def new_call_id() -> str:

@@ -97,6 +97,11 @@ class ChatRequest:
         return not (self.requester.user or self.controls.conversation)
 
 
+def require_at_most(name: str, count: int, most: int) -> None:
+    if count > most:
+        raise InvalidInputError(f"`{name}` has {count:,} entries; the limit is {most:,}")
+
+
 def _controls(in_body: object, headers: Mapping[str, str]) -> Controls:
     if not isinstance(in_body, dict | None):
         raise InvalidInputError(f"`{FIELD}` must be an object")
@@ -119,8 +124,7 @@ def _check(body: Json, limits: Limits) -> None:
         entries = body.get(name) or []
         if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
             raise InvalidInputError(f"`{name}` must be an array of objects")
-        if len(entries) > most:
-            raise InvalidInputError(f"`{name}` has {len(entries):,} entries; the limit is {most:,}")
+        require_at_most(name, len(entries), most)
     for name, kind, described in (
         ("model", str, "text"),
         ("stream", bool, "true or false"),

@@ -5,6 +5,7 @@ from collections.abc import Container
 
 from gateway_service.chat.assembly import Draft, PartialCall
 from gateway_service.chat.messages import calls_of, new_completion_id
+from gateway_service.upstreams.dialect import CARRIED
 from gateway_service.upstreams.errors import UpstreamError
 from gateway_service.upstreams.upstream import DONE
 from toolsift.tools import Json
@@ -92,6 +93,8 @@ class Splicer:
             index, outgoing = choice["index"], self._outgoing[choice["index"]]
             unsent = [call for call in calls_of(choice["message"]) if call["id"] not in outgoing.calls]
             deltas = [{"tool_calls": [call | {"index": at}]} for at, call in enumerate(unsent, len(outgoing.calls))]
+            if carried := {key: value for key, value in choice["message"].items() if key in CARRIED}:
+                deltas.insert(0, carried)
             for delta in deltas or ([] if outgoing.opened else [{"content": ""}]):
                 opening = {"index": index, "delta": outgoing.delta(delta), "finish_reason": None}
                 chunks.append(self._head | {"choices": [opening]})
@@ -127,6 +130,7 @@ class Splicer:
         draft, outgoing, delta = self._drafts[index], self._outgoing[index], choice.get("delta") or {}
         if choice.get("finish_reason"):
             draft.ending = {key: value for key, value in choice.items() if key not in ("delta", "logprobs")}
+            draft.deltas.append({key: delta.pop(key) for key in CARRIED if key in delta})
         role = delta.pop("role", None)
         fragments = delta.pop("tool_calls", None) or []
         if function := delta.pop("function_call", None):

@@ -9,19 +9,22 @@ from toolsift.tools import Json, Tool
 
 _DESCRIPTION = "Load more tools when none of those shown fits. Describe the task or name the tools."
 _PARAMETERS = {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}
-_MAX_DECLARED_CHARACTERS = 900
-# Names in the description may cost a hundredth of the tokens that sifting saves, at four characters a token.
+_MAX_DECLARED_CHARACTERS = 800
+# Names in the description may cost a hundredth of all the tools' tokens, at four characters a token.
 _TOKENS_PER_CHARACTER = 25
 _MAX_RESULT_CHARACTERS = 2000
 
 _WORD = re.compile(r"[\w-]+", re.ASCII)
 
 
-def definition(toolbox: Toolbox, listed: Iterable[str]) -> Json:
+def definition(toolbox: Toolbox, left_out: Iterable[str]) -> Json:
+    return Tool(toolbox.finder_name, _DESCRIPTION + listing(toolbox, left_out), _PARAMETERS).to_openai()
+
+
+def listing(toolbox: Toolbox, names: Iterable[str]) -> str:
     """An agent's request often names none of its tools, so the description shows the model what else there is."""
-    names = _within(listed, min(_MAX_DECLARED_CHARACTERS, toolbox.total_tokens // _TOKENS_PER_CHARACTER))
-    description = f"{_DESCRIPTION} They include: {', '.join(names)}" if names else _DESCRIPTION
-    return Tool(toolbox.finder_name, description, _PARAMETERS).to_openai()
+    listed = _within(names, min(_MAX_DECLARED_CHARACTERS, toolbox.total_tokens // _TOKENS_PER_CHARACTER))
+    return f" They include: {', '.join(listed)}" if listed else ""
 
 
 def query_in(arguments: str) -> str:

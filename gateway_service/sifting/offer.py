@@ -12,7 +12,7 @@ from toolsift.tokens import estimate_tokens
 from toolsift.tools import Json
 
 # The place of a tool that joined through `find_tools`, and so at no message of the caller's.
-FOUND = -1
+_FOUND = -1
 
 _TOOL_FIELDS = ("tools", "tool_choice", "parallel_tool_calls")
 
@@ -34,7 +34,7 @@ class Offer:
     def add(self, names: list[str]) -> None:
         """Offer, from the next round on, tools that the model has found."""
         self.recovered += [name for name in names if name not in self.block.places]
-        self.block.keep(names, FOUND)
+        self.block.keep(names, _FOUND)
         self.fit(names)
 
     @property
@@ -90,10 +90,7 @@ class Offer:
         box, offered = self.toolbox, [name for name in self.names if self.is_native(name)]
         kept = set(offered)
         own = [tool for name, tool in box.declared if name not in box.own or name in kept]
-        return own + [box.definition(name) for name in offered if name not in box.own] + self._declared_by_us()
-
-    def _declared_by_us(self) -> list[Json]:
-        return self._our_tools()
+        return own + [box.definition(name) for name in offered if name not in box.own] + self._our_tools()
 
     def _our_tools(self) -> list[Json]:
         if not self.has_finder:

@@ -6,10 +6,13 @@ from collections.abc import Iterable
 from gateway_service import wire
 from gateway_service.chat.messages import arguments_text, calls_of, is_function, name_of, with_calls, with_function
 from gateway_service.sifting import finder
-from gateway_service.sifting.offer import FOUND, Offer
+from gateway_service.sifting.offer import Offer
 from toolsift.tools import Json, Tool
 
-_DESCRIPTION = "Call a tool that is defined in a <tools> block of the conversation."
+_DESCRIPTION = (
+    "Call a tool that is defined in a <tools> block of the conversation. "
+    'When none fits, call {finder} with {{"query": "the task or tool names"}} to load more tools.'
+)
 _PARAMETERS = {
     "type": "object",
     "properties": {"name": {"type": "string"}, "arguments": {"type": "object", "additionalProperties": True}},
@@ -23,13 +26,9 @@ class PromptOffer(Offer):
 
     def compose(self, body: Json, messages: list[Json]) -> Json:
         joined: defaultdict[int, list[Json]] = defaultdict(list)
-        places = {name: at for name, at in self.block.places.items() if not self.is_native(name)}
-        for name, at in sorted(places.items()):
-            joined[at].append(self.toolbox.definition(name)["function"])
-        if self._has_more:
-            first_turn = next((at for at, message in enumerate(messages) if message["role"] == "user"), 0)
-            at = first_turn if self.toolbox.sifts_own else min(set(joined) - {FOUND}, default=first_turn)
-            joined[at].append(self._finder["function"])
+        for name, at in sorted(self.block.places.items()):
+            if not self.is_native(name):
+                joined[at].append(self.toolbox.definition(name)["function"])
         defined = (self._defining(message, joined.get(at)) for at, message in enumerate(messages))
         return super().compose(body, [self._dispatching(message) for message in defined])
 
@@ -49,22 +48,13 @@ class PromptOffer(Offer):
     def _shown(self, name: str) -> object:
         return self.toolbox.definition(name)["function"]
 
-    @property
-    def _has_more(self) -> bool:
-        """Unlike the declared finder, this one stays once every tool is defined: dropping it would change a turn."""
-        return self.has_finder or len(set(self.block.places.values())) > 1
-
-    @property
-    def _finder(self) -> Json:
-        return finder.definition(self.toolbox, self.toolbox.own if self.toolbox.sifts_own else ())
-
-    def _declared_by_us(self) -> list[Json]:
-        if not self.toolbox.siftable_count:
-            return []
-        return [Tool(self.toolbox.dispatcher_name, _DESCRIPTION, _PARAMETERS).to_openai()]
-
     def _our_tools(self) -> list[Json]:
-        return self._declared_by_us() + ([self._finder] if self._has_more else [])
+        """The same whatever is selected. It also tells of the finder, which then needs no place in any turn."""
+        box = self.toolbox
+        description = _DESCRIPTION.format(finder=box.finder_name) + finder.listing(
+            box, box.own if box.sifts_own else ()
+        )
+        return [Tool(box.dispatcher_name, description, _PARAMETERS).to_openai()]
 
     def _defining(self, message: Json, functions: list[Json] | None) -> Json:
         if not functions:

@@ -132,7 +132,7 @@ def _call_key(request: ChatRequest, call: Json) -> int:
 
 def _require_known(toolbox: Toolbox, where: str, names: Iterable[str]) -> None:
     for name in names:
-        if name not in toolbox.registered and all(name != declared for declared, _ in toolbox.declared):
+        if name not in toolbox.registered and name not in toolbox.declared_names:
             raise InvalidInputError(f"`{where}` names {name[:100]!r}, which is not a tool that this request may use")
 
 

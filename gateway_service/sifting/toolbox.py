@@ -34,7 +34,7 @@ class Toolbox:
         self.declared = [(name_of(tool), tool) for tool in tools if name_of(tool) not in exclude]
         """The caller's tools in its own order, those of types that we do not know included."""
         self.own = {name: tool for name, tool in self.declared if name and is_function(tool)}
-        taken = {name for name, _ in self.declared}
+        self.declared_names = taken = {name for name, _ in self.declared}
         removed = frozenset(name for name in (*taken, *exclude) if name in catalog)
         self.registered = {name: tool for name, tool in catalog.items() if name not in removed} if removed else catalog
         self.pinned = [name for name in catalog.pinned if name not in removed]

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Iterable
 
-from gateway_service.upstreams.dialect import REASONING_ITEMS
+from gateway_service.upstreams.dialect import CARRIED, PHASE, REASONING_ITEMS
 from toolsift.tools import Json
 
 PATH = "/chat/completions"
 
 
 def request(body: Json) -> Json:
-    """Drop the reasoning items of a conversation that began on a Responses upstream."""
-    if not any(REASONING_ITEMS in message for message in body["messages"]):
+    """Drop what a conversation that began on a Responses upstream carries."""
+    if not any(REASONING_ITEMS in message or PHASE in message for message in body["messages"]):
         return body
-    kept = [{key: value for key, value in message.items() if key != REASONING_ITEMS} for message in body["messages"]]
+    kept = [{key: value for key, value in message.items() if key not in CARRIED} for message in body["messages"]]
     return body | {"messages": kept}
 
 

@@ -5,8 +5,9 @@ from typing import Protocol
 
 from toolsift.tools import Json
 
-# The field of an assistant message that carries the Responses API's reasoning items from one request to the next.
-REASONING_ITEMS = "reasoning_items"
+# The fields of an assistant message that carry the Responses API's state from one request to the next. Clients join a
+# stream's deltas, so these come whole, in the chunk that finishes a reply.
+CARRIED = REASONING_ITEMS, PHASE = "reasoning_items", "phase"
 
 
 class Dialect(Protocol):

@@ -31,10 +31,10 @@ def mixed_turn(rig):
     assert len(tool_results(rig.llm.requests[-1])) == 3
 
 
-def complete(client, stream, **request):
+def complete(client, stream, model="m", **request):
     if not stream:
-        return client.chat.completions.create(model="m", **request)
-    with client.chat.completions.stream(model="m", **request) as events:
+        return client.chat.completions.create(model=model, **request)
+    with client.chat.completions.stream(model=model, **request) as events:
         return events.get_final_completion()
 
 
@@ -46,6 +46,13 @@ def test_the_python_sdk(base_url, mixed_turn, stream):
         history += [message, {"role": "tool", "tool_call_id": mine.id, "content": "Oslo"}]
         answer = complete(client, stream, messages=history, tools=tools)
     assert (mine.function.name, answer.choices[0].message.content) == ("locate", "Mild.")
+
+
+def test_the_python_sdk_gets_the_reasoning_items_of_the_last_round_only(rig, base_url, stream):
+    rig.llm.script(calls(call("weather"), extra={"reasoning": "first"}), say("Mild.", extra={"reasoning": "last"}))
+    with openai.OpenAI(base_url=base_url, api_key="unused") as client:
+        message = complete(client, stream, model="responses", messages=[user(QUESTION)]).choices[0].message
+    assert [item["encrypted_content"] for item in message.reasoning_items] == ["last"]
 
 
 def test_the_python_sdk_does_not_retry_after_a_write(rig, base_url, stream):

@@ -378,7 +378,7 @@ class ChatResponse(_message.Message):
 
     @_builtins.property
     def transcript(self) -> _containers.RepeatedCompositeFieldContainer[Global___Message]:
-        """Append these to the conversation: the calls that ran here, their results, and last `message`."""
+        """Append these to the conversation: the calls that ran here, their results, and the whole of `message`."""
 
     @_builtins.property
     def report(self) -> Global___Report:
@@ -698,7 +698,7 @@ class CallToolRequest(_message.Message):
     user: _builtins.str
     """The end user, when one key serves many."""
     idempotency_key: _builtins.str
-    """Makes a retry safe: a write does not run again on the same gateway. An approved call's id serves well."""
+    """Makes a retry safe: a write does not run again on the same gateway."""
     def __init__(
         self,
         *,

@@ -8,15 +8,20 @@ from gateway_service import wire
 from gateway_service.catalog import RegisteredTool
 from gateway_service.chat.events import Answered, Calling, Chunks, Event, Finished, Report, Selected
 from gateway_service.chat.messages import calls_of, is_function, name_of
-from gateway_service.chat.request import FIELD
+from gateway_service.chat.request import FIELD, require_at_most
+from gateway_service.chat.settings import Limits
 from toolsift.tools import Json, Tool
 from toolsift.v1 import gateway_pb2 as pb
 
 Prompt = pb.ChatRequest | pb.StreamChatRequest | pb.ComposeRequest
 
 
-def request_body(request: Prompt) -> Json:
+def request_body(request: Prompt, limits: Limits) -> Json:
     """The typed fields that are set override those of `extra_json`."""
+    # As dicts they take many times their size on the wire, so they are counted first.
+    require_at_most("messages", len(request.messages), limits.messages)
+    require_at_most("tools", len(request.tools), limits.tools)
+    require_at_most("tool_calls", sum(len(message.tool_calls) for message in request.messages), limits.messages)
     choice: object = request.tool_choice
     if choice not in ("", "auto", "none", "required"):
         choice = {"type": "function", "function": {"name": choice}}

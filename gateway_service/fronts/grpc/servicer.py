@@ -73,5 +73,5 @@ class GatewayServicer(gateway_pb2_grpc.GatewayServiceServicer):
     def _chat_request(self, request: messages.Prompt, context: _Context, fields: Json) -> Iterator[ChatRequest]:
         caller, metadata = self._admit(context)
         with self._gateway.slot():
-            body = messages.request_body(request) | fields
-            yield ChatRequest.parse(body, metadata, caller, self._gateway.settings.limits)
+            limits = self._gateway.settings.limits
+            yield ChatRequest.parse(messages.request_body(request, limits) | fields, metadata, caller, limits)

@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -14,7 +15,7 @@ from toolsift.errors import InvalidInputError, TooLargeError, ToolsiftError
 from toolsift.logs import REQUEST_ID_HEADER, begin_request, log_crash
 from toolsift.metrics import count_request
 
-_BODY_SECONDS = 60
+_STALL_SECONDS = 60
 _CLIENT_LEFT = 499
 
 
@@ -65,34 +66,51 @@ class Endpoint:
         caller = self._access.admit(headers.get("authorization", ""))
         with self._gateway.slot():
             body = await _read_body(receive, headers, self._gateway.settings.limits.body_bytes)
-            try:
-                async with asyncio.timeout(None) as patience:
-                    watching = asyncio.create_task(_expire_on_disconnect(receive, patience))
-                    try:
-                        response = await self._handle(HttpRequest(caller, headers, body, scope["path_params"]))
-                        await response(scope, receive, send)
-                    finally:
-                        watching.cancel()
-            except TimeoutError:
-                if patience.expired():
-                    raise _ClientLeftError from None
-                raise
+            async with _while_client_stays(receive, send) as watched_send:
+                response = await self._handle(HttpRequest(caller, headers, body, scope["path_params"]))
+                await response(scope, receive, watched_send)
 
 
 def headers_of(scope: Scope) -> dict[str, str]:
     return {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
 
 
-async def _expire_on_disconnect(receive: Receive, patience: asyncio.Timeout) -> None:
-    """After the body, the only message that can come is the one that says the client has gone."""
-    await receive()
-    patience.reschedule(0)
+@asynccontextmanager
+async def _while_client_stays(receive: Receive, send: Send) -> AsyncIterator[Send]:
+    """Cancel the block when the client hangs up, or stops reading what is sent to it."""
+    patience = asyncio.timeout(None)
+
+    def give_up() -> None:
+        if not patience.expired():
+            patience.reschedule(0)
+
+    async def watch() -> None:
+        await receive()  # After the body, the only message left is the one that says the client has gone.
+        give_up()
+
+    async def watched_send(message: Message) -> None:
+        stalled = asyncio.get_running_loop().call_later(_STALL_SECONDS, give_up)
+        try:
+            await send(message)
+        finally:
+            stalled.cancel()
+
+    watching = asyncio.create_task(watch())
+    try:
+        async with patience:
+            yield watched_send
+    except TimeoutError:
+        if patience.expired():
+            raise _ClientLeftError from None
+        raise
+    finally:
+        watching.cancel()
 
 
 async def _read_body(receive: Receive, headers: Mapping[str, str], limit: int) -> bytes:
     pieces, size, more = [], 0, int(headers.get("content-length", 0)) <= limit
     try:
-        async with asyncio.timeout(_BODY_SECONDS):
+        async with asyncio.timeout(_STALL_SECONDS):
             while more and size <= limit:
                 message = await receive()
                 if message["type"] != "http.request":
@@ -100,7 +118,7 @@ async def _read_body(receive: Receive, headers: Mapping[str, str], limit: int) -
                 pieces.append(message.get("body", b""))
                 size, more = size + len(pieces[-1]), message.get("more_body", False)
     except TimeoutError:
-        raise InvalidInputError(f"the body did not arrive within {_BODY_SECONDS} s") from None
+        raise InvalidInputError(f"the body did not arrive within {_STALL_SECONDS} s") from None
     if size > limit or not pieces:
         raise TooLargeError(f"the body is larger than the limit of {limit:,} bytes")
     return b"".join(pieces)

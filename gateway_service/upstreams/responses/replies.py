@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 
 from gateway_service import wire
-from gateway_service.upstreams.dialect import REASONING_ITEMS
+from gateway_service.upstreams.dialect import PHASE, REASONING_ITEMS
 from gateway_service.upstreams.errors import UpstreamError
 from toolsift.tools import Json
 
@@ -14,19 +14,21 @@ _TEXT_FIELDS = {
     "response.reasoning_text.delta": "reasoning_content",
     "response.reasoning_summary_text.delta": "reasoning_content",
 }
+_CALL_FIELDS = {"function_call": ("function", "arguments"), "custom_tool_call": ("custom", "input")}
 
 
 def completion(reply: Json) -> Json:
     message: Json = {"role": "assistant", "content": None, "refusal": None}
-    for item in reply["output"]:
-        for key, value in (*_texts(item), *_whole_fields(item).items()):
-            message[key] = message[key] + value if message.get(key) and key != "phase" else value
+    for field, text in (part for item in reply["output"] for part in _texts(item)):
+        message[field] = (message.get(field) or "") + text
+    message |= _calls(reply["output"]) | _carried(reply["output"])
     choice = {"index": 0, "message": message, "finish_reason": _finish_reason(reply), "logprobs": None}
     return _head(reply, "chat.completion") | {"choices": [choice]} | _usage(reply)
 
 
 def translator() -> Callable[[Json], Iterable[Json]]:
     head = _head({}, "chat.completion.chunk")
+    items: list[Json] = []
 
     def chunk(delta: Json, finish_reason: str | None = None) -> Json:
         return head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]}
@@ -39,10 +41,11 @@ def translator() -> Callable[[Json], Iterable[Json]]:
                 head.update(_head(event["response"], head["object"]))
             # Only here are a call's arguments and a reasoning item's encrypted content sure to be whole.
             case "response.output_item.done":
-                yield chunk(_whole_fields(event["item"]))
+                items.append(event["item"])
+                yield chunk(_calls([event["item"]]))
             case "response.completed" | "response.incomplete" | "response.failed":
                 head["model"] = head["model"] or event["response"].get("model", "")
-                yield chunk({}, _finish_reason(event["response"])) | _usage(event["response"])
+                yield chunk(_carried(items), _finish_reason(event["response"])) | _usage(event["response"])
             case "error":
                 raise UpstreamError.saying(event["message"], event.get("code") or "upstream_failed")
 
@@ -66,18 +69,19 @@ def _texts(item: Json) -> Iterator[tuple[str, str]]:
                 yield "reasoning_content", text
 
 
-def _whole_fields(item: Json) -> Json:
-    match item:
-        case {"type": "function_call", "call_id": call_id, "name": name, "arguments": arguments}:
-            function = {"name": name, "arguments": arguments}
-            return {"tool_calls": [{"id": call_id, "type": "function", "function": function}]}
-        case {"type": "custom_tool_call", "call_id": call_id, "name": name, "input": text}:
-            return {"tool_calls": [{"id": call_id, "type": "custom", "custom": {"name": name, "input": text}}]}
-        case {"type": "reasoning"}:
-            return {REASONING_ITEMS: [item]}
-        case {"type": "message", "phase": str(phase)}:
-            return {"phase": phase}
-    return {}
+def _calls(items: list[Json]) -> Json:
+    calls = [_call(item, *_CALL_FIELDS[item["type"]]) for item in items if item["type"] in _CALL_FIELDS]
+    return {"tool_calls": calls} if calls else {}
+
+
+def _call(item: Json, kind: str, field: str) -> Json:
+    return {"id": item["call_id"], "type": kind, kind: {"name": item["name"], field: item[field]}}
+
+
+def _carried(items: list[Json]) -> Json:
+    reasoning = [item for item in items if item["type"] == "reasoning"]
+    phase = next((item.get("phase") for item in reversed(items) if item["type"] == "message"), None)
+    return {field: value for field, value in ((REASONING_ITEMS, reasoning), (PHASE, phase)) if value}
 
 
 def _finish_reason(response: Json) -> str:

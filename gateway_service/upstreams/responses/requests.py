@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from gateway_service.upstreams.dialect import REASONING_ITEMS
+from gateway_service.upstreams.dialect import PHASE, REASONING_ITEMS
 from toolsift.errors import InvalidInputError
 from toolsift.messages import message_text
 from toolsift.tools import Json
@@ -98,7 +98,7 @@ def _items(messages: list[Json]) -> Iterator[Json]:
 def _assistant_items(message: Json) -> Iterator[Json]:
     yield from message.get(REASONING_ITEMS) or ()
     if text := message_text(message) or message.get("refusal"):
-        phase = {"phase": message["phase"]} if message.get("phase") else {}
+        phase = {"phase": message[PHASE]} if message.get(PHASE) else {}
         yield {"type": "message", "role": "assistant", "content": text, **phase}
     for call in message.get("tool_calls") or ():
         if "custom" in call:

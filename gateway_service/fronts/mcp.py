@@ -1,0 +1,84 @@
+"""The MCP face: every registered tool that a key may use, behind `find_tools` and `call_tool`."""
+
+from importlib.metadata import version
+from typing import Any
+
+import anyio
+from mcp import types
+from mcp.server import Server, ServerRequestContext
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.types import Message, Receive, Scope, Send
+
+from gateway_service import wire
+from gateway_service.catalog import RegisteredTool
+from gateway_service.chat.request import Requester
+from gateway_service.gateway import Gateway
+from gateway_service.policy import ToolResult
+from toolsift.errors import NotFoundError
+from toolsift.tools import Json
+
+_VERSION = version("toolsift")
+_FIND_TOOLS = types.Tool(
+    name="find_tools",
+    description="Search many more tools. Describe the task, or name a tool; run what you find with call_tool.",
+    input_schema={"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]},
+    annotations=types.ToolAnnotations(read_only_hint=True),
+)
+_CALL_TOOL = types.Tool(
+    name="call_tool",
+    description="Run a tool that find_tools returned, with arguments that fit its parameters.",
+    input_schema={
+        "type": "object",
+        "properties": {"name": {"type": "string"}, "arguments": {"type": "object", "additionalProperties": True}},
+        "required": ["name"],
+    },
+)
+
+
+class McpFace:
+    """An ASGI app for one request whose caller is admitted and whose body is read. It keeps no session."""
+
+    def __init__(self, gateway: Gateway, requester: Requester, body: bytes) -> None:
+        self._gateway, self._requester, self._body = gateway, requester, body
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        unread: list[Message] = [{"type": "http.request", "body": self._body}]
+
+        async def replay() -> Message:
+            return unread.pop() if unread else await anyio.sleep_forever()
+
+        server = Server("toolsift", version=_VERSION, on_list_tools=_list_tools, on_call_tool=self._on_call)
+        limit = self._gateway.settings.limits.body_bytes
+        sessions = StreamableHTTPSessionManager(server, json_response=True, stateless=True, max_request_body_size=limit)
+        async with sessions.run():
+            await sessions.handle_request(scope, replay, send)
+
+    async def _on_call(self, _: ServerRequestContext[Any], call: types.CallToolRequestParams) -> types.CallToolResult:
+        result = await self._result(call.name, call.arguments or {})
+        return types.CallToolResult(content=[types.TextContent(text=result.content)], is_error=result.is_error)
+
+    async def _result(self, tool: str, given: Json) -> ToolResult:
+        match tool, given:
+            case "find_tools", {"query": str(query)} if query.strip():
+                found = await self._gateway.find_tools(self._requester.caller, query)
+                return ToolResult(wire.encode({"tools": [_definition(entry) for entry in found]}).decode())
+            case "call_tool", {"name": str(name)} if given.keys() <= {"name", "arguments"}:
+                return await self._call(name, given.get("arguments") or {})
+        return ToolResult("Use find_tools with `query`, or call_tool with `name` and `arguments`.", "refused")
+
+    async def _call(self, name: str, arguments: object) -> ToolResult:
+        # Some models write the arguments as JSON text.
+        text = arguments if isinstance(arguments, str) else wire.encode(arguments).decode()
+        try:
+            return await self._gateway.call_tool(self._requester, name, text, approved=False)
+        except NotFoundError:
+            return ToolResult(f"No tool is named {name[:100]!r}. Look for one with find_tools.", "refused")
+
+
+async def _list_tools(_: ServerRequestContext[Any], __: types.PaginatedRequestParams | None) -> types.ListToolsResult:
+    return types.ListToolsResult(tools=[_FIND_TOOLS, _CALL_TOOL])
+
+
+def _definition(entry: RegisteredTool) -> Json:
+    definition: Json = entry.tool.to_openai()["function"]
+    return {**definition, "needs_approval": True} if entry.policy == "ask" else definition

@@ -8,17 +8,19 @@ from typing import Any
 import torch
 from laya.common import DecisionModel
 from laya.train import TrainConfig, save_checkpoint, train_model
-from transformers import AutoConfig, AutoModel, AutoTokenizer
+from tokenizers import Tokenizer
+from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedTokenizerFast
 
 from selector_service.decision.checkpoints import MULTILINGUAL
 from selector_service.decision.question import Question
 from selector_service.runtime.cache import build_once
+from selector_service.settings import RetrievalSettings
 from toolsift.words import split_name
 
 BASE = "answerdotai/ModernBERT-base"
-# mmBERT's vocabulary has 256,000 entries. This one has 250,002.
-LARGE_VOCABULARY = "ibm-granite/granite-embedding-107m-multilingual"
+MMBERT_SHAPE = {"vocab_size": 256_000, "pad_token_id": 1}
 LARGE_SHAPE = {"hidden_size": 1024, "intermediate_size": 2624, "num_hidden_layers": 28, "num_attention_heads": 16}
+CONFIG = {"encoder": BASE, "head_layers": 2, "act_costs": {"ask": 1}}
 TUNING_SETS = ("clinc", "metatool")
 TUNING_QUESTIONS = 800
 TUNED_LAYERS = 8
@@ -29,11 +31,10 @@ def full_size() -> Path:
 
     def build(folder: Path) -> None:
         torch.manual_seed(0)
-        _save_untrained(folder, BASE, LARGE_SHAPE, {"max_len": 512, "head_max_len": 192})
-        shape = {"vocab_size": 256_000, "pad_token_id": 1}
-        _save_untrained(folder / MULTILINGUAL, LARGE_VOCABULARY, shape, {"max_len": 1024, "head_max_len": 256})
+        _save_untrained(folder, AutoTokenizer.from_pretrained(BASE), LARGE_SHAPE, 512, 192)
+        _save_untrained(folder / MULTILINGUAL, _multilingual_tokenizer(), MMBERT_SHAPE, 1024, 256)
 
-    return build_once("benchmarks", "full size", build)
+    return build_once("benchmarks", "published shapes", build)
 
 
 def briefly_tuned(encoder: str, data: Path) -> Path:
@@ -51,7 +52,7 @@ def briefly_tuned(encoder: str, data: Path) -> Path:
         config = TrainConfig(epochs=1, micro_batch=8, grad_accum=1, encoder_lr=2e-4, loss="soft-ce", log_every=20)
         with torch.autocast("cpu", torch.bfloat16, cache_enabled=False):
             train_model(model, tokenizer, items, config, torch.device("cpu"), 512, 192)
-        save_checkpoint(model, tokenizer, {"encoder": encoder, "head_layers": 2, "act_costs": {"ask": 1}}, str(folder))
+        save_checkpoint(model, tokenizer, CONFIG | {"encoder": encoder}, str(folder))
 
     return build_once("benchmarks", f"{encoder} tuned on {TUNING_QUESTIONS}", build)
 
@@ -87,9 +88,17 @@ def _training_item(tokenizer: Any, question: Question, answer: int) -> dict[str,
     }
 
 
-def _save_untrained(folder: Path, tokenizer: str, shape: dict[str, int], lengths: dict[str, int]) -> None:
+def _multilingual_tokenizer() -> Any:
+    """The embedder's, filled up to mmBERT's size, so that the selector cannot share the two vocabularies."""
+    tokenizer = AutoTokenizer.from_pretrained(RetrievalSettings.embedder)
+    rules = json.loads(tokenizer.backend_tokenizer.to_str())
+    rules["model"]["vocab"] += [[f"<unused{n}>", -99.0] for n in range(len(tokenizer), MMBERT_SHAPE["vocab_size"])]
+    backend = Tokenizer.from_str(json.dumps(rules))
+    return PreTrainedTokenizerFast(tokenizer_object=backend, **tokenizer.special_tokens_map)
+
+
+def _save_untrained(folder: Path, tokenizer: Any, shape: dict[str, int], max_len: int, head_max_len: int) -> None:
     settings = AutoConfig.from_pretrained(BASE).to_dict() | shape
     del settings["layer_types"]
     model = DecisionModel(AutoModel.from_config(AutoConfig.for_model(**settings)))
-    config = {"encoder": BASE, "head_layers": 2, "act_costs": {"ask": 1}, **lengths}
-    save_checkpoint(model, AutoTokenizer.from_pretrained(tokenizer), config, str(folder))
+    save_checkpoint(model, tokenizer, CONFIG | {"max_len": max_len, "head_max_len": head_max_len}, str(folder))

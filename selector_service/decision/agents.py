@@ -36,10 +36,13 @@ class OptionLogits(torch.nn.Module):
 
 
 def load_agent(folder: Path, device: str | None) -> Any:
-    """`laya.load`, through links to the files: it rewrites some tokenizer configurations where it finds them."""
+    """`laya.load` in float32. It gets links to the files, as it rewrites some tokenizer configurations in place."""
     with tempfile.TemporaryDirectory() as links:
         shutil.copytree(folder, links, copy_function=os.symlink, dirs_exist_ok=True)
-        return laya.load(links, device=device)
+        agent = laya.load(links, device=device)
+    # laya builds the encoder in the type that its configuration names, which may have 16 bits.
+    agent.model.float()
+    return agent
 
 
 def codec_of(agent: Any) -> Codec:

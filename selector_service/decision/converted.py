@@ -28,7 +28,7 @@ def converted_engine(checkpoint: Checkpoint, threads: int, fastest: Precision = 
         function = "selector_service.decision.conversion:convert"
         run_isolated(f"convert {checkpoint.name}", function, checkpoint.files.verified(), target, fastest.name)
 
-    key = f"{checkpoint.files.digest}:{fastest.name}:{FORMAT}:laya-{version('laya')}:{cpu_kind()}"
+    key = f"{checkpoint.files.digest}:{fastest.name}:{FORMAT}:laya {version('laya')}:{cpu_kind()}"
     engine = engine_in(build_once("decisions", key, convert), threads)
     log.info("opened a checkpoint", checkpoint=checkpoint.name, precision=engine.precision)
     return engine

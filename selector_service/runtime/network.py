@@ -1,5 +1,6 @@
 """A converted model, compiled for this CPU."""
 
+import mmap
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -57,13 +58,21 @@ class Network:
             # Pinning would put every model and every replica on the same first cores.
             "ENABLE_CPU_PINNING": False,
         }
-        compiled = openvino.Core().compile_model(folder / GRAPH, "CPU", settings)
-        self._request = compiled.create_infer_request()
+        with (folder / GRAPH).with_suffix(".bin").open("rb") as file:
+            self._mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+        core, weights = openvino.Core(), openvino.Tensor(np.frombuffer(self._mapping, np.uint8), shared_memory=True)
+        graph = core.read_model((folder / GRAPH).read_bytes(), weights)
+        self._request = core.compile_model(graph, "CPU", settings).create_infer_request()
+        self._warm = False
         self._running = threading.Lock()
 
     def run(self, inputs: Sequence[Integers]) -> Floats:
         with self._running:
             output: Floats = self._request.infer(list(inputs), share_inputs=True)[0]
+            if not self._warm:
+                # The first run copies the linear layers. Only rows of embedding tables are read from the file again.
+                self._mapping.madvise(mmap.MADV_DONTNEED)
+                self._warm = True
         return output
 
 

@@ -21,8 +21,8 @@ def small_tokenizer():
     return PreTrainedTokenizerFast(tokenizer_object=Tokenizer.from_str(tokenizer.to_str()), **SPECIAL_TOKENS)
 
 
-def small_checkpoint(folder, *, architecture="modernbert", seed=0, sharpness=10.0, alter=None, **config):
-    """`sharpness` scales the logits, `alter` may change the model, and `config` goes into laya's configuration."""
+def small_checkpoint(folder, *, architecture="modernbert", seed=0, alter=None, **config):
+    """`alter` may change the model before it is saved, and `config` goes into laya's configuration."""
     torch.manual_seed(seed)
     tokenizer = small_tokenizer()
     ids = {"pad_token_id": 1, "bos_token_id": 0, "cls_token_id": 0, "eos_token_id": 2, "sep_token_id": 2}
@@ -34,8 +34,9 @@ def small_checkpoint(folder, *, architecture="modernbert", seed=0, sharpness=10.
     config = {"encoder": architecture, "head_layers": 1, "act_costs": {"ask": 1}, "max_len": 250, **config}
     model = DecisionModel(encoder, config["head_layers"])
     with torch.no_grad():
+        # As initialised, every option would get nearly the same probability.
         model.type_emb.weight *= 0.1
-        model.scorer[-1].weight *= sharpness
+        model.scorer[-1].weight *= 10
         if alter:
             alter(model)
     save_checkpoint(model, tokenizer, config, str(folder))

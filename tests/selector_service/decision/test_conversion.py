@@ -116,6 +116,15 @@ def test_a_checkpoint_steps_back_as_far_as_it_must(tmp_path, alter, failed):
     assert compare([predict(agent, each) for each in varied_questions()], engine.answer_all(varied_questions())).holds
 
 
+def test_an_encoder_configured_for_16_bits_is_stored_in_8_like_any_other(tmp_path):
+    for dtype in ("float32", "bfloat16"):
+        source = small_checkpoint(tmp_path / "source", architecture="xlm-roberta", head_layers=0)
+        config = source / "encoder/config.json"
+        config.write_text(json.dumps(json.loads(config.read_text()) | {"dtype": dtype}))
+        converted(source, tmp_path / dtype, "int8")
+        assert (tmp_path / dtype / "graph.bin").stat().st_size < 0.6 * (source / "model.safetensors").stat().st_size
+
+
 def test_a_checkpoint_that_no_precision_reproduces_is_refused(tmp_path):
     source = small_checkpoint(tmp_path / "source", alter=lambda model: model.scorer[-1].bias.fill_(float("nan")))
     with pytest.raises(ModelError, match="at any precision"):

@@ -46,8 +46,9 @@ def answers_http(url: str) -> bool:
 
 def serves_grpc(address: str) -> bool:
     with grpc.insecure_channel(address, [("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0)]) as link:
+        check = health_pb2_grpc.HealthStub(link).Check  # type: ignore[attr-defined]  # the type stubs omit it
         try:
-            health = health_pb2_grpc.HealthStub(link).Check(health_pb2.HealthCheckRequest(), timeout=5)
+            health = check(health_pb2.HealthCheckRequest(), timeout=5)
         except grpc.RpcError:
             return False
     return bool(health.status == health_pb2.HealthCheckResponse.SERVING)

@@ -24,8 +24,12 @@ class Endpoint(NamedTuple):
     path: str
     function: Callable[..., Json]
 
+    def adapter(self) -> TypeAdapter[Json]:
+        """Describes the function's arguments, and calls it with valid ones."""
+        return TypeAdapter(self.function)  # type: ignore[arg-type]  # pydantic takes functions, but its hints do not
+
     def tool(self) -> Tool:
-        schema = TypeAdapter(self.function).json_schema()
+        schema = self.adapter().json_schema()
         for argument in schema["properties"].values():
             del argument["title"]
             argument.pop("default", None)
@@ -46,7 +50,7 @@ class Endpoint(NamedTuple):
         return operation | {"parameters": parameters}
 
     def route(self) -> Route:
-        call: TypeAdapter[Json] = TypeAdapter(self.function)
+        call = self.adapter()
 
         async def respond(request: Request) -> JSONResponse:
             try:

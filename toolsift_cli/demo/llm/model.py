@@ -1,6 +1,6 @@
 """Greedy decoding that is quick on a CPU.
 
-Two things save most of the time, and neither changes the text. The part of a prompt that the last one shared is not
+Two things save time, and change nothing but rounding. The part of a prompt that the last one shared is not
 read again. And as a pass over several tokens costs little more than a pass over one, each pass also checks a guess
 at the tokens that follow, copied from earlier in the text: tool calls and their answers mostly repeat what is there.
 """

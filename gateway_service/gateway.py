@@ -133,7 +133,6 @@ class Gateway:
         messages = self._history.restore(request)
         offer = await self._sifter.offer(request, messages, toolbox, settings.inject)
         report = Report(request_id.get(), offer.selection, (time.perf_counter() - started) * 1000, toolbox.total_tokens)
-        report.degrade(*(offer.selection.degraded if offer.selection else ()))
         triage = Triage(request, offer, relaying=not catalog)
         return Loop(
             request, messages, offer, report, triage, upstream, writes, self._sifter, self._history, settings.max_rounds

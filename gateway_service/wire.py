@@ -21,6 +21,11 @@ def decode(raw: bytes | str) -> Any:
     except orjson.JSONDecodeError as error:
         if "surrogate" not in error.msg:
             raise
+    return decode_exactly(raw)
+
+
+def decode_exactly(raw: bytes | str) -> Any:
+    """For a tool's arguments: slower, but it does not round an integer past 64 bits as orjson does."""
     try:
         return json.loads(raw)
     except RecursionError:

@@ -10,6 +10,7 @@ from cachetools import LRUCache
 from gateway_service import wire
 from gateway_service.chat.messages import calls_of, name_of, new_call_id, with_ids
 from gateway_service.chat.request import ChatRequest
+from gateway_service.upstreams.dialect import REASONING_ITEMS
 from toolsift.messages import message_text
 from toolsift.tools import Json
 
@@ -76,8 +77,8 @@ class History:
         Return the ids that the reply's calls must be given instead of their own.
         """
         open_ids = [call["id"] for call in calls_of(seen[0])]
-        hidden = len(transcript) > 1
-        new_ids = {call_id: new_call_id() for call_id in open_ids if hidden and request.anonymous}
+        new_ids = {call_id: new_call_id() for call_id in open_ids if len(transcript) > 1 and request.anonymous}
+        hidden = len(transcript) > 1 or REASONING_ITEMS in seen[0]
         if new_ids or (not request.anonymous and (hidden or self._entries)):
             entry = wire.encode((transcript, open_ids)) if hidden else _IN_DOUBT
             self._file(request, [with_ids(reply, new_ids) for reply in seen], entry)

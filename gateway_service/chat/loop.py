@@ -123,7 +123,7 @@ class Loop:
     def _report_offer(self) -> None:
         self.report.offered, self.report.recovered = self.offer.names, self.offer.recovered
         self.report.tokens_after = self.offer.tokens
-        self.report.degrade(*(["tool_limit"] if self.offer.trimmed else []))
+        self.report.degrade(*self.offer.degraded)
 
     def _finish(self, completion: Json, turns: list[Turn], turn: Turn, *, answered: bool) -> Finished:
         choices = [each.final_choice() for each in turns]
@@ -146,7 +146,7 @@ class Loop:
     def _hand_over(self, choice: Json, kept: list[Json]) -> dict[str, str]:
         if self._splicer is None:
             return self.history.hand_over(self.request, kept, [choice["message"]])
-        if self._splicer.sent_calls:
-            return {}
+        if self._splicer.sent_calls and self.request.anonymous:
+            return {}  # It is too late to rename them, and nothing ran.
         streamed = choice["message"] | {"content": self._splicer.text(choice["index"])}
         return self.history.hand_over(self.request, kept, [choice["message"], streamed])

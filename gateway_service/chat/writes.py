@@ -21,9 +21,7 @@ from toolsift.errors import ConflictError
 _REMEMBERED_KEYS = 50_000
 _RESULT_CHARACTERS = 8 * 2**20
 _FORGOTTEN = ToolResult("This call already ran for an earlier attempt at this request; its result is gone.")
-_OTHER_ARGUMENTS = (
-    "Not run: an earlier attempt at this request already called this tool, with other arguments. Its result was: "
-)
+_REWORDED = "Do not repeat this call: an earlier attempt at this request made it, in other words. It returned: "
 
 
 @dataclass(slots=True)
@@ -92,7 +90,7 @@ class Writes:
             # Asked again, a model may word the same write differently.
             earlier = (each for each, its in record.writes.items() if its == name and each not in self._claimed)
             if twin := next(earlier, None):
-                key, prefix = twin, _OTHER_ARGUMENTS
+                key, prefix = twin, _REWORDED
             else:
                 self._ledger.start(key, tool, arguments, context, record)
                 if self._key:
@@ -123,7 +121,7 @@ class Writes:
 def canonical(arguments: str) -> str:
     """Return the same text for arguments that differ only in spacing and order."""
     with suppress(ValueError):
-        return json.dumps(wire.decode(arguments or "{}"), sort_keys=True)
+        return json.dumps(wire.decode_exactly(arguments or "{}"), sort_keys=True)
     return arguments
 
 

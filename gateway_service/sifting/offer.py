@@ -11,6 +11,8 @@ from toolsift.selection import Selection
 from toolsift.tokens import estimate_tokens
 from toolsift.tools import Json
 
+TOOL_LIMIT = "tool_limit"
+
 # The place of a tool that joined through `find_tools`, and so at no message of the caller's.
 _FOUND = -1
 
@@ -24,12 +26,13 @@ class Offer:
         self.toolbox, self.block, self.choice, self.selection = toolbox, block, choice, selection
         self.named = choice.only or ()
         self.recovered: list[str] = []
-        self.trimmed = False
+        self.degraded: list[str] = []
 
     def fit(self, precious: Iterable[str]) -> None:
         """Keep within what providers accept."""
         fixed = sum(not self.toolbox.is_siftable(name) for name, _ in self.toolbox.declared)
-        self.trimmed |= self.block.trim(MAX_TOOLS - fixed - 1, precious)
+        if self.block.trim(MAX_TOOLS - fixed - 1, precious):
+            self.degraded.append(TOOL_LIMIT)
 
     def add(self, names: list[str]) -> None:
         """Offer, from the next round on, tools that the model has found."""

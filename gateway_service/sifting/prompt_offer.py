@@ -80,6 +80,6 @@ class PromptOffer(Offer):
 
 def _parsed(arguments: str) -> object:
     try:
-        return wire.decode(arguments)
+        return wire.decode_exactly(arguments)
     except ValueError:
         return arguments

@@ -11,7 +11,7 @@ from gateway_service.chat.request import ChatRequest
 from gateway_service.selecting import Selecting
 from gateway_service.sifting import finder
 from gateway_service.sifting.block import Block, Wish
-from gateway_service.sifting.offer import Offer
+from gateway_service.sifting.offer import TOOL_LIMIT, Offer
 from gateway_service.sifting.prompt_offer import PromptOffer
 from gateway_service.sifting.tool_choice import ToolChoice
 from gateway_service.sifting.toolbox import MAX_TOOLS, Toolbox
@@ -54,16 +54,18 @@ class Sifter:
         turns = [at for at, message in enumerate(messages) if message["role"] == "user"] or [len(messages) - 1]
         pinned = list(filter(toolbox.is_siftable, (*toolbox.pinned, *controls.pin)))
         block.keep([*pinned, *_mentioned(toolbox, messages[: turns[0]])], turns[0])
-        selection, wishes = await self._wishes_by_turn(request, toolbox, choice)
+        wishes, answers = await self._wishes_by_turn(request, toolbox, choice)
+        selection = answers.get(len(turns) - 1)
         self._replay(block, request, messages, toolbox, {turns[turn]: wish for turn, wish in wishes.items()})
         named = list(filter(toolbox.is_siftable, choice.only or ()))
         block.keep(named, turns[-1])
-        if choice.forced and selection and not selection.selected and not block.places:
+        if choice.forced and selection and not block.places and (toolbox.sifts_own or not toolbox.declared):
             block.keep((name for name, _ in selection.ranking[: controls.max_tools or _FORCED_TOOLS]), turns[-1])
 
         offer = (Offer if inject == "tools" else PromptOffer)(toolbox, block, choice, selection)
+        offer.degraded += [reason for answer in answers.values() for reason in answer.degraded]
+        offer.degraded += [] if controls.sift else [TOOL_LIMIT]
         offer.fit([*pinned, *named])
-        offer.trimmed |= not controls.sift
         return offer
 
     async def find(self, text: str, toolbox: Toolbox) -> tuple[list[str], Selection]:
@@ -82,28 +84,30 @@ class Sifter:
 
     async def _wishes_by_turn(
         self, request: ChatRequest, toolbox: Toolbox, choice: ToolChoice
-    ) -> tuple[Selection | None, dict[int, Wish]]:
-        """Read the transcript as it was sent, which every gateway sees alike."""
+    ) -> tuple[dict[int, Wish], dict[int, Selection]]:
+        """Return each turn's wish, and the selections that had to be made now.
+
+        It reads the transcript as it was sent, which every gateway sees alike.
+        """
         sent, most = request.messages, request.controls.max_tools
         ends = [at + 1 for at, message in enumerate(sent) if message["role"] == "user"] or [len(sent)]
         queries = {turn: query_of(sent[: ends[turn]]) for turn in _window(len(ends))}
         keys = {turn: hash((request.scope, toolbox.key, most, query)) for turn, query in queries.items()}
         wishes = {turn: wish for turn, key in keys.items() if (wish := self._wishes.get(key))}
-        latest, selection = len(ends) - 1, None
+        latest, answers = len(ends) - 1, dict[int, Selection]()
         if choice.only == ():
-            del queries[latest]
             wishes.pop(latest, None)
         else:
-            selection = await self._select(queries[latest], toolbox, most)
-            # Between the steps of one turn, a selector's fault or recovery must not change the block.
-            if latest not in wishes or ends[latest] == len(sent):
-                wishes[latest] = self._wishes[keys[latest]] = Wish.of(selection)
-        unknown = iter([turn for turn in queries if turn not in wishes])
+            answers[latest] = await self._select(queries[latest], toolbox, most)
+        unknown = (turn for turn in queries if turn not in wishes and turn != latest)
         while batch := list(islice(unknown, _REPLAYS_AT_ONCE)):
-            answers = await asyncio.gather(*(self._select(queries[turn], toolbox, most) for turn in batch))
-            for turn, answer in zip(batch, answers, strict=True):
+            made = await asyncio.gather(*(self._select(queries[turn], toolbox, most) for turn in batch))
+            answers.update(zip(batch, made, strict=True))
+        for turn, answer in answers.items():
+            # Between the steps of one turn, a selector's fault or recovery must not change the block.
+            if turn not in wishes or ends[turn] == len(sent):
                 wishes[turn] = self._wishes[keys[turn]] = Wish.of(answer)
-        return selection, wishes
+        return wishes, answers
 
     def _replay(
         self, block: Block, request: ChatRequest, messages: list[Json], toolbox: Toolbox, wishes: dict[int, Wish]

@@ -54,17 +54,18 @@ class Api:
 
     async def call_tool(self, http: HttpRequest) -> ASGIApp:
         name, body = http.path_params["name"], wire.decode_object(http.body, "the body")
-        arguments = self._wrapped_arguments(name, body) or http.body.decode("utf-8-sig", errors="replace") or "{}"
+        arguments = http.body.decode("utf-8-sig", errors="replace") or "{}"
+        if self._is_wrapped(name, body):
+            arguments = arguments_text(wire.decode_exactly(arguments)["arguments"]) or "{}"
         requester, key = Requester.of(http.caller, http.headers), http.headers.get("idempotency-key", "")
         result = await self._gateway.call_tool(requester, name, arguments, key)
         return json_response({"name": name, "content": result.content, "is_error": result.is_error})
 
-    def _wrapped_arguments(self, name: str, body: Json) -> str:
+    def _is_wrapped(self, name: str, body: Json) -> bool:
         """The body may also be a call's `function` as it came, unless the tool has a parameter named `arguments`."""
         tool = self._gateway.registry.catalog.get(name)
-        if tool is None or "arguments" in tool.tool.parameters.get("properties", ()):
-            return ""
-        return arguments_text(body.get("arguments")) if body.keys() <= {"name", "arguments"} else ""
+        is_parameter = tool is not None and "arguments" in tool.tool.parameters.get("properties", ())
+        return body.keys() - {"name"} == {"arguments"} and not is_parameter
 
     def _chat_request(self, http: HttpRequest) -> ChatRequest:
         body = wire.decode_object(http.body, "the body")

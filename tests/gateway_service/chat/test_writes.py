@@ -83,7 +83,7 @@ def test_a_retry_that_words_the_write_differently_does_not_run_it_either(rig, as
     ask("note", controls=keyed)
     ask("note", controls=keyed)
     assert rig.api.names == ["note"]
-    assert tool_results(rig.llm.requests[3])[0].startswith("Not run")
+    assert tool_results(rig.llm.requests[3])[0].startswith("Do not repeat")
 
 
 def test_a_retry_runs_the_writes_that_the_first_attempt_never_reached(rig, ask, keyed):

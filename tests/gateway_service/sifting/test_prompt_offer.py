@@ -35,10 +35,10 @@ def test_a_new_tool_disturbs_nothing_that_came_before(rig, ask):
 
 
 def test_a_callers_call_is_returned_as_if_native(rig, ask):
-    rig.llm.script(calls(through("forecast", text=None)))
+    rig.llm.script(calls(through("forecast", text=None, id=10**30)))
     parts = {"role": "user", "content": [{"type": "text", "text": "forecast"}]}
     reply = ask([parts], tools=many_functions("forecast"))
-    assert reply.calls[0]["function"] == {"name": "forecast", "arguments": '{"text":null}'}
+    assert reply.calls[0]["function"] == {"name": "forecast", "arguments": f'{{"text":null,"id":{10**30}}}'}
     assert '"name":"forecast"' in rig.llm.requests[0]["messages"][0]["content"][1]["text"]
     assert "call_tool" not in reply.raw
 

@@ -122,6 +122,17 @@ def test_required_never_gets_an_empty_list(rig, ask):
     assert [body["tool_choice"] for body in rig.llm.requests] == ["required", "auto"]
 
 
+@pytest.mark.parametrize("choice", ["required", named("extract")])
+def test_a_forced_call_to_the_callers_own_tool_gets_no_rivals(rig, choice):
+    body = composed(rig.gateway(), [user("Ann is 30.")], tools=[function("extract")], tool_choice=choice)
+    assert (body["tools"], body["tool_choice"]) == ([function("extract")], choice)
+
+
+def test_a_message_with_only_an_image_gets_find_tools(rig):
+    image = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}
+    assert tool_names(composed(rig.gateway(), [image])) == ["find_tools"]
+
+
 def test_none_holds_although_the_upstream_ignores_it(rig, ask):
     rig.llm.script(calls(call("note", text="x")), say("No."))
     ask(conversation("note", "Again."), tool_choice="none")

@@ -44,6 +44,15 @@ def test_reasoning_comes_back_with_the_callers_own_call(rig, ask):
     assert "sealed" not in str(rig.llm.requests[2])
 
 
+def test_reasoning_is_restored_for_a_named_user_whose_client_drops_it(rig, ask):
+    made = call("mine")
+    rig.llm.script(calls(made, extra={"reasoning": "sealed"}), say("Done."))
+    fields = {"model": "responses", "tools": [function("mine")], "user": made["id"]}
+    reply = ask("Go.", **fields)
+    ask([user("Go."), {"role": "assistant", "tool_calls": [made]}, *reply.results()], **fields)
+    assert kinds(rig.llm.requests[1]) == ["user", "reasoning", "function_call", "function_call_output"]
+
+
 def test_an_incomplete_response_runs_nothing(rig, ask):
     rig.llm.script(calls(call("note", text="x"), finish="length"))
     assert (ask("note", model="responses").finish, rig.api.calls) == ("length", [])

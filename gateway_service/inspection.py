@@ -19,7 +19,8 @@ from toolsift.errors import InvalidInputError
 from toolsift.tools import Tool
 from toolsift.words import Bm25, words
 
-_ALIKE = 0.85
+# The cosine between two sets of words, in which rare words weigh most.
+_ALIKE = 0.92
 _NEIGHBOURS = 8
 _FILLER = frozenset(words("a an the of in on at for"))
 
@@ -27,11 +28,12 @@ _FILLER = frozenset(words("a an the of in on at for"))
 def read_sources(location: str, needs: Collection[str] = ()) -> Config:
     """Read a configuration, as `inspect_config` does, or make one whose only source, "api", is the document there."""
     if "://" not in location:
-        content = read_document(Path(location))
+        if (content := read_document(Path(location))) is None:
+            raise InvalidInputError(f"{location}: is empty")
         if not (isinstance(content, dict) and content.keys() & {"openapi", "swagger", "paths"}):
             return inspect_config(Path(location), needs)
     try:
-        return Config(sources=(OpenApiSettings(name="api", openapi=location),))
+        return Config(sources=(OpenApiSettings.model_validate({"name": "api", "openapi": location}),))
     except ValidationError as error:
         raise InvalidInputError(f"the document's address {error.errors()[0]['ctx']['error']}") from None
 
@@ -45,8 +47,9 @@ async def list_tools(location: str) -> tuple[Catalog, dict[str, str]]:
 
 
 def alike_groups(tools: Sequence[Tool]) -> list[list[str]]:
-    """Return the names of tools whose descriptions and examples use nearly the same words, rare ones counting most."""
-    texts = [sorted({*words(" ".join([tool.description or tool.name, *tool.examples]))} - _FILLER) for tool in tools]
+    """Return the names of tools that are described in the same words, or nearly so and with like names too."""
+    described = [{*words(" ".join([tool.description or tool.name, *tool.examples]))} - _FILLER for tool in tools]
+    texts = [sorted(own.union(words(tool.name))) for tool, own in zip(tools, described, strict=True)]
     spread = Counter(word for text in texts for word in text)
     weight = {word: (1 + math.log((1 + len(texts)) / (1 + count))) ** 2 for word, count in spread.items()}
     norms = [math.sqrt(sum(weight[word] for word in text)) for text in texts]
@@ -55,7 +58,8 @@ def alike_groups(tools: Sequence[Tool]) -> list[list[str]]:
     for one, text in enumerate(texts):
         for other in np.argpartition(-index.scores(text), min(_NEIGHBOURS, len(texts) - 1))[:_NEIGHBOURS].tolist():
             shared = sum(weight[word] for word in set(text).intersection(texts[other]))
-            if groups[one] is not groups[other] and shared > _ALIKE * norms[one] * norms[other]:
+            is_alike = described[one] == described[other] or shared > _ALIKE * norms[one] * norms[other]
+            if is_alike and groups[one] is not groups[other]:
                 smaller, larger = sorted((groups[one], groups[other]), key=len)
                 larger |= smaller
                 for member in smaller:

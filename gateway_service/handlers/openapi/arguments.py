@@ -29,7 +29,6 @@ class Arguments:
         self._omissible: list[str] = []
         self._required_in_body: dict[str, list[str]] = {}
         self._additional: Json | bool = False
-        self._uses: set[str] = set()
 
     def add_parameter(self, parameter: Json) -> Parameter:
         name, place = parameter["name"], parameter["in"]
@@ -67,7 +66,7 @@ class Arguments:
 
     def schemas(self) -> tuple[Json, Json]:
         """Return the schema to show to the model, once compacted, and the one that arguments must satisfy."""
-        common = {"type": "object", "$defs": self._definitions.reachable(self._uses)}
+        common: Json = {"type": "object", "$defs": self._definitions.schemas}
         common |= {"properties": self._properties, "required": self._required, "additionalProperties": self._additional}
         # Documents often leave a body optional that the service needs, so the model is asked for its required fields.
         shown = common | {"required": [*self._required, *next(iter(self._required_in_body.values()), ())]}
@@ -101,8 +100,7 @@ class Arguments:
 
     def _translate(self, original: object, owner: Json) -> Json:
         """Translate the schema of a parameter or body, whose own description comes before the schema's."""
-        schema, uses = self._definitions.translate(original)
-        self._uses |= uses
+        schema = self._definitions.translate(original)
         if isinstance(description := owner.get("description"), str) and (brief := describe_argument(description)):
             schema["description"] = brief
         return schema

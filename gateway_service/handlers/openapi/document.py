@@ -30,9 +30,11 @@ class Document:
     def lookup(self, reference: str) -> Any:
         """Return what a `$ref` points at, or raise `InvalidInputError`."""
         location, _, pointer = reference.partition("#")
-        uri = urljoin(self.uri, location)
         try:
+            uri = urljoin(self.uri, location)
             return follow_pointer(self._parse(uri), pointer)
+        except ValueError:
+            raise InvalidInputError("a $ref is not a valid URI") from None
         except LookupError:
             raise InvalidInputError(f"$ref #{pointer} points at nothing in {self._files.name(uri)}") from None
 

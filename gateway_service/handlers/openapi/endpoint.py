@@ -100,7 +100,7 @@ def _path(template: str, given: _Given) -> str:
 
 
 def _query(given: _Given) -> list[str]:
-    pieces = []
+    pieces: list[str] = []
     for parameter, value in given:
         if parameter.place == "query":
             pieces += map("=".join, parameter.style.pairs(parameter.name, value))
@@ -112,7 +112,8 @@ def _query(given: _Given) -> list[str]:
 
 
 def _headers(given: _Given) -> dict[str, str]:
-    headers, cookies = {}, []
+    headers = {}
+    cookies: list[str] = []
     for parameter, value in given:
         if parameter.place == "header":
             headers[parameter.name.lower()] = text = parameter.style.inline(parameter.name, value, str)

@@ -5,7 +5,7 @@ import json
 import pytest
 from aiohttp import web
 
-from tests.support.openapi_documents import INTEGER, body, document, one_operation, parameter, record, ref
+from tests.support.openapi_documents import INTEGER, body, document, one_operation, parameter, record, ref, schemas
 from tests.support.recording_api import opened
 from tests.support.waiting import eventually
 from toolsift.errors import InvalidInputError
@@ -62,6 +62,18 @@ async def test_a_bad_operation_is_skipped_with_its_reason(load, operation, reaso
 async def test_what_is_no_document_stops_the_start(load, text, problem):
     with pytest.raises(InvalidInputError, match=problem):
         await load(text)
+
+
+async def test_a_broken_ref_skips_every_operation_that_reaches_it_and_no_other(load):
+    named = {
+        "A": record(b=ref("B"), ok=ref("Ok")),
+        "B": record(a=ref("A"), gone=ref("Gone")),
+        "C": ref("A"),
+        "Ok": INTEGER,
+    }
+    paths = {f"/{name}": {"post": {"requestBody": body(ref(name))}} for name in named}
+    source = await load(document(paths, **schemas(**named)))
+    assert (list(source.catalog), list(reasons(source))) == (["post_Ok"], ["post_A", "post_B", "post_C"])
 
 
 async def test_a_split_document_resolves_each_ref_from_its_own_file(load, tmp_path):

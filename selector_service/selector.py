@@ -69,7 +69,7 @@ class Selector:
         selection = replace(answer(ranking, index.names, max_tools), retrieval_ms=1000 * (retrieved - started))
         if self.decider is None or (self._decide == "auto" and is_sure(ranking)):
             return selection
-        question = self._first_blend.shortlist.question(query, index, ranking.tools.tolist())
+        question = self._first_blend.shortlist.question(query, index, ranking.tools)
         try:
             verdict = await self.decider.ask(question, deadline)
         except NoTimeError as error:

@@ -1,9 +1,9 @@
 """The question that laya is asked about retrieval's best tools. Training and serving both word it here."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from selector_service.decision.question import Question
+from selector_service.retrieval.arrays import Indices
 from selector_service.retrieval.index import Index
 from toolsift.messages import bounded, shorten
 from toolsift.selection import Query
@@ -25,7 +25,7 @@ class Shortlist:
     tools: int = 4
     option_tokens: int = 14
 
-    def question(self, query: Query, index: Index, tools: Sequence[int]) -> Question:
+    def question(self, query: Query, index: Index, tools: Indices) -> Question:
         """Ask about the first of `tools`, in their order, with "not available" last."""
         options: list[str] = []
         for at in tools[: self.tools]:

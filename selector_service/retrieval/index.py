@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from selector_service.retrieval.arrays import Floats, Indices, unit
 from selector_service.retrieval.chains import Chains
-from selector_service.retrieval.lens import Lens
+from selector_service.retrieval.lens import Lenses
 from selector_service.retrieval.texts import distinctive, foreign_share
 from toolsift.errors import InvalidInputError
 from toolsift.tools import Tool
@@ -32,7 +33,7 @@ class Vectors:
 class Index:
     """Holds the tools in order of name, so that the order in which they came changes nothing."""
 
-    def __init__(self, tools: Iterable[Tool], lenses: tuple[Lens, Lens], progress: Progress | None = None) -> None:
+    def __init__(self, tools: Iterable[Tool], lenses: Lenses, progress: Progress | None = None) -> None:
         ordered = sorted(tools, key=lambda tool: tool.name)
         self.names = [tool.name for tool in ordered]
         if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
@@ -45,7 +46,7 @@ class Index:
 
         self._phrase_counts = np.array([len(group) for group in phrases])
         self._phrase_starts = np.cumsum(self._phrase_counts) - self._phrase_counts
-        self.vectors = self._embed(lenses, (details, summaries), phrases, progress)
+        self.vectors = self._vectors(lenses, (details, summaries), list(chain.from_iterable(phrases)), progress)
         self.all_words = Bm25(map(tool_words, ordered))
         self.name_words = Bm25(map(words, self.names))
         self.name_totals = self.name_words.totals()
@@ -71,32 +72,32 @@ class Index:
         starts = np.cumsum(counts) - counts
         return np.repeat(self._phrase_starts[tools] - starts, counts) + np.arange(counts.sum()), starts
 
-    def _embed(
-        self,
-        lenses: Sequence[Lens],
-        documents: Sequence[Sequence[str]],
-        phrases: Sequence[Sequence[str]],
-        progress: Progress | None,
+    def _vectors(
+        self, lenses: Lenses, documents: Sequence[Sequence[str]], phrases: Sequence[str], progress: Progress | None
     ) -> list[Vectors]:
-        flat = [phrase for group in phrases for phrase in group]
-        done, total = 0, len(lenses) * (len(phrases) + len(flat))
+        done = 0
 
-        def embed(lens: Lens, texts: Sequence[str], query: bool) -> Floats:
+        def advance(texts: int) -> None:
             nonlocal done
-            parts = []
-            for start in range(0, len(texts), _STEP):
-                parts.append(lens.stored(texts[start : start + _STEP], query=query))
-                done += len(parts[-1])
-                if progress:
-                    progress(done, total)
-            return np.concatenate(parts)
+            done += texts
+            if progress:
+                progress(done, len(self.names) + len(phrases))
 
-        return [
-            self._with_examples(embed(lens, texts, False), embed(lens, flat, True))
-            for lens, texts in zip(lenses, documents, strict=True)
-        ]
+        embedded = _embed(lenses, documents, False, advance), _embed(lenses, (phrases, phrases), True, advance)
+        return list(map(self._with_examples, *embedded))
 
     def _with_examples(self, documents: Floats, phrases: Floats) -> Vectors:
         """A tool's vector leans towards its examples; the description weighs as much as two of them."""
         examples = np.add.reduceat(phrases, self._phrase_starts) - phrases[self._phrase_starts]
         return Vectors(unit(2 * documents + examples), phrases)
+
+
+def _embed(lenses: Lenses, texts: Sequence[Sequence[str]], query: bool, advance: Callable[[int], None]) -> list[Floats]:
+    """Embed each lens's own list of `texts`, a step at a time."""
+
+    def step(start: int) -> tuple[Floats, Floats]:
+        vectors = lenses.each(lambda position, lens: lens.stored(texts[position][start : start + _STEP], query=query))
+        advance(len(vectors[0]))
+        return vectors
+
+    return [np.concatenate(parts) for parts in zip(*map(step, range(0, len(texts[0]), _STEP)), strict=True)]

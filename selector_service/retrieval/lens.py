@@ -2,8 +2,10 @@
 
 import hashlib
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import orjson
@@ -12,11 +14,16 @@ from cachetools import LRUCache
 from selector_service.retrieval.arrays import TINY, Floats
 from selector_service.retrieval.vector_store import VectorStore
 from selector_service.runtime.embedder import Embedder
+from selector_service.settings import RetrievalSettings
 
 MAX_TOKENS = 128
 RECENT_BYTES = 16 << 20
 
+# Requests and each indexing thread call at once, and none may wait behind another.
+_CALLERS = 8
 _LANDMARKS = orjson.loads(Path(__file__).with_name("landmarks.json").read_bytes())
+
+Result = TypeVar("Result")
 
 
 class Lens:
@@ -66,6 +73,23 @@ class Lens:
             return False
         vector = np.frombuffer(stored, np.float32)
         return bool(np.abs(vector).max() <= 1 and abs(vector @ vector - 1) < 1e-4)
+
+
+class Lenses:
+    """The multilingual lens and the English one. Short texts gain little from a second thread, so each has its own."""
+
+    def __init__(self, settings: RetrievalSettings, store: VectorStore) -> None:
+        threads = max(1, settings.threads // 2)
+        self._multilingual = Lens(Embedder.load(settings.embedder, threads), store)
+        self._english = Lens(Embedder.load(settings.english_embedder, threads), store)
+        self._beside = ThreadPoolExecutor(_CALLERS, "lens") if settings.threads > 1 else None
+
+    def each(self, work: Callable[[int, Lens], Result]) -> tuple[Result, Result]:
+        """Call `work` with each lens and its position."""
+        if self._beside is None:
+            return work(0, self._multilingual), work(1, self._english)
+        second = self._beside.submit(work, 1, self._english)
+        return work(0, self._multilingual), second.result()
 
 
 class Probe:

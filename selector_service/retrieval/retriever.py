@@ -5,11 +5,10 @@ from collections.abc import Iterable
 from threadpoolctl import threadpool_limits
 
 from selector_service.retrieval.index import Index, Progress
-from selector_service.retrieval.lens import Lens
+from selector_service.retrieval.lens import Lenses
 from selector_service.retrieval.signals import Evidence, gather
 from selector_service.retrieval.vector_store import VectorStore
 from selector_service.runtime.cache import cache_root
-from selector_service.runtime.embedder import Embedder
 from selector_service.settings import RetrievalSettings
 from toolsift.messages import bounded
 from toolsift.selection import Query
@@ -20,11 +19,7 @@ class Retriever:
     def __init__(self, settings: RetrievalSettings) -> None:
         # The matrices here are small, and idle BLAS threads spin on the cores that the models need.
         threadpool_limits(1, "blas")
-        store = VectorStore(cache_root() / "vectors.sqlite")
-        self._lenses = (
-            Lens(Embedder.load(settings.embedder, settings.threads), store),
-            Lens(Embedder.load(settings.english_embedder, settings.threads), store),
-        )
+        self._lenses = Lenses(settings, VectorStore(cache_root() / "vectors.sqlite"))
 
     def index(self, tools: Iterable[Tool], progress: Progress | None = None) -> Index:
         return Index(tools, self._lenses, progress)

@@ -4,7 +4,6 @@ Each signal is a matrix with a column for each tool and a row for each aspect of
 scale of one embedder's similarities.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from selector_service.retrieval.arrays import TINY, Floats, Indices, best_first, shares
 from selector_service.retrieval.doubts import Doubts, doubts
 from selector_service.retrieval.index import Index
-from selector_service.retrieval.lens import Lens, Probe
+from selector_service.retrieval.lens import Lens, Lenses, Probe
 from selector_service.retrieval.reading import CLAUSES, HISTORY, WHOLE, Reading
 from toolsift.selection import Query
 
@@ -31,10 +30,14 @@ class Evidence:
     doubts: Doubts
 
 
-def gather(query: Query, index: Index, lenses: Sequence[Lens]) -> Evidence:
+def gather(query: Query, index: Index, lenses: Lenses) -> Evidence:
     reading = Reading(query, index.foreign_share)
-    probes = [Probe(lens, reading.vectors(lens)) for lens in lenses]
-    meaning = [probe.scores(view.tools) for probe, view in zip(probes, index.vectors, strict=True)]
+
+    def look(position: int, lens: Lens) -> tuple[Probe, Floats]:
+        probe = Probe(lens, reading.vectors(lens))
+        return probe, probe.scores(index.vectors[position].tools)
+
+    probes, meaning = zip(*lenses.each(look), strict=True)
     # Dividing by a unique word's rarity makes the scores of small and large catalogues comparable.
     wording = reading.word_scores(index.all_words) / np.float32(np.log(len(index.names) + 5))
     fused = reading.mix(*meaning) + wording

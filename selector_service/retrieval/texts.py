@@ -31,7 +31,7 @@ def distinctive(descriptions: Sequence[str]) -> list[str]:
     cuts: dict[str, int] = {}
     for start in range(len(ordered) - _BOILERPLATE_TOOLS + 1):
         neighbours = ordered[start : start + _BOILERPLATE_TOOLS]
-        opening = os.path.commonprefix(neighbours).rstrip(string.ascii_letters)
+        opening = os.path.commonprefix(neighbours).rstrip(string.ascii_letters)  # noqa: RUF071
         if estimate_tokens(opening) >= _BOILERPLATE_TOKENS:
             cuts |= {text: max(cuts.get(text, 0), len(opening)) for text in neighbours}
     return [text[cuts.get(text, 0) :].strip() for text in plain]

@@ -1,0 +1,79 @@
+"""Reports as tables of text, which the terminal and the HTML page both show."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from selector_service.evaluation.measures import Estimate
+from selector_service.evaluation.report import Report, Slice
+from toolsift.messages import shorten
+
+_MEASURES = {
+    "top_1": ("Top-1", ".3f"),
+    **{f"recall_at_{k}": (f"Recall at {k}", ".3f") for k in (1, 3, 5, 10, 20)},
+    "injected_recall": ("Injected recall", ".3f"),
+    "injected_tools": ("Tools injected", ".1f"),
+    "tokens_saved": ("Tokens saved", ".1%"),
+    "no_tool_accuracy": ("No-tool accuracy", ".3f"),
+    "wrongly_empty": ("Wrongly empty", ".3f"),
+    "calibration_error": ("Calibration error", ".3f"),
+    "laya_share": ("Reached laya", ".0%"),
+    "median_ms": ("Median ms", ".1f"),
+    "p95_ms": ("p95 ms", ".1f"),
+}
+_SLICED = ("top_1", "recall_at_5", "injected_recall", "injected_tools", "no_tool_accuracy")
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+    def markdown(self) -> str:
+        lines = [[_plain(cell) for cell in row] for row in (self.header, *self.rows)]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        lines.insert(1, ["-" * width for width in widths])
+        return "\n".join([self.title, "", *(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines), ""])
+
+
+def overall(reports: Sequence[Report]) -> Table:
+    """A column for each report, and one for each report's change from the baseline."""
+    columns = {report.name: (report.overall.measures, "") for report in reports}
+    columns |= {f"{report.name}: change": (report.gains, "+") for report in reports if report.gains}
+    rows = [
+        [label, *(cell(measures.get(key), sign + form) for measures, sign in columns.values())]
+        for key, (label, form) in _MEASURES.items()
+    ]
+    return Table(f"{reports[0].overall.cases:,} requests, with 95% intervals", ["", *columns], rows)
+
+
+def details(report: Report) -> Iterator[Table]:
+    for title, slices in (("set", report.by_set), ("group", report.by_group), ("language", report.by_language)):
+        if len(slices) > 1:
+            yield sliced(f"{report.name}, by {title}", slices)
+    if report.worst_misses:
+        rows = [
+            [shorten(m.request, 80), ", ".join(m.missed), f"{m.chosen or 'not available'} ({m.probability:.2f})"]
+            for m in report.worst_misses
+        ]
+        yield Table("The worst misses", ["Request", "Missed", "Chosen"], rows)
+    if report.confusions:
+        rows = [[pair.needed, pair.chosen, str(pair.times)] for pair in report.confusions]
+        yield Table("The tools most often confused", ["Needed", "Chosen", "Times"], rows)
+
+
+def sliced(title: str, slices: Mapping[str, Slice]) -> Table:
+    rows = [
+        [name, str(part.cases), *(cell(part.measures.get(key), _MEASURES[key][1]) for key in _SLICED)]
+        for name, part in slices.items()
+    ]
+    return Table(title, ["", "Requests", *(_MEASURES[key][0] for key in _SLICED)], rows)
+
+
+def cell(estimate: Estimate | None, form: str) -> str:
+    return f"{estimate.value:{form}} ({estimate.low:{form}} to {estimate.high:{form}})" if estimate else ""
+
+
+def _plain(text: str) -> str:
+    """Keep a request's line breaks, bars and terminal escapes out of the table."""
+    return "".join(character if character.isprintable() else " " for character in text).replace("|", "\\|")

@@ -73,7 +73,10 @@ class Gateway:
                     raise _after_writes(error, loop.writes.started) from None
                 raise
             finally:
-                metrics.record(loop.report, request.requester.caller.name, outcome)
+                # Not before the reply is on its way.
+                asyncio.get_running_loop().call_soon(
+                    metrics.record, loop.report, request.requester.caller.name, outcome
+                )
 
     async def answer(self, request: ChatRequest) -> Finished:
         """Return only the last of `chat`'s events."""
@@ -97,17 +100,19 @@ class Gateway:
         found, _ = await self._sifter.find(query, toolbox)
         return [toolbox.registered[name] for name in found]
 
-    async def call_tool(self, requester: Requester, name: str, arguments: str, idempotency_key: str = "") -> ToolResult:
-        """Run a tool for the caller itself, not for a model, which is what approves a write."""
+    async def call_tool(
+        self, requester: Requester, name: str, arguments: str, idempotency_key: str = "", *, approved: bool = True
+    ) -> ToolResult:
+        """A call that the caller makes itself approves a write. One made for a model must pass `approved=False`."""
         with self.registry.lease() as catalog:
             tool = catalog.only(requester.caller.sources).get(name)
             if tool is None:
                 raise NotFoundError(
                     f"no tool is named {name[:100]!r}; list the tools to see those that this key may use"
                 )
-            if tool.policy == "ask" and not requester.caller.may_approve:
+            if approved and tool.policy == "ask" and not requester.caller.may_approve:
                 raise ForbiddenError(f"{name} needs approval, which only a key with `approve: true` can give")
-            context = replace(requester.context(), approved=True)
+            context = replace(requester.context(), approved=approved)
             if tool.read_only:
                 return await tool.run(arguments, context)
             writes = Writes(self._ledger, requester, idempotency_key, (name, canonical(arguments)))

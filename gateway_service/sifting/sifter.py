@@ -1,8 +1,7 @@
 """Chooses a request's tools from its transcript alone, so that any gateway chooses the same ones."""
 
 import asyncio
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterable
 
 from cachetools import LRUCache
 
@@ -15,15 +14,12 @@ from gateway_service.sifting.offer import TOOL_LIMIT, Offer
 from gateway_service.sifting.prompt_offer import PromptOffer
 from gateway_service.sifting.tool_choice import ToolChoice
 from gateway_service.sifting.toolbox import MAX_TOOLS, Toolbox
+from gateway_service.sifting.turns import Turns
 from toolsift.errors import InvalidInputError
 from toolsift.messages import message_text, query_of
 from toolsift.selection import Query, Selection
 from toolsift.tools import Json
 
-# The user turns that are read: the first few, and one to two strides of the latest. The window moves a whole stride at
-# a time, because tools that fall out of it change the block.
-_FIRST_TURNS = 8
-_STRIDE_TURNS = 12
 _REPLAYS_AT_ONCE = 4
 _REMEMBERED_TURNS = 8192
 
@@ -85,28 +81,23 @@ class Sifter:
     async def _wishes_by_turn(
         self, request: ChatRequest, toolbox: Toolbox, choice: ToolChoice
     ) -> tuple[dict[int, Wish], dict[int, Selection]]:
-        """Return each turn's wish, and the selections that had to be made now.
-
-        It reads the transcript as it was sent, which every gateway sees alike.
-        """
-        sent, most = request.messages, request.controls.max_tools
-        ends = [at + 1 for at, message in enumerate(sent) if message["role"] == "user"] or [len(sent)]
-        queries = {turn: query_of(sent[: ends[turn]]) for turn in _window(len(ends))}
-        keys = {turn: hash((request.scope, toolbox.key, most, query)) for turn, query in queries.items()}
-        wishes = {turn: wish for turn, key in keys.items() if (wish := self._wishes.get(key))}
-        latest, answers = len(ends) - 1, dict[int, Selection]()
+        """Return each turn's wish, and the selections that had to be made now."""
+        turns, most = Turns(request.messages), request.controls.max_tools
+        keys = {turn: hash((request.scope, toolbox.key, most, key)) for turn, key in turns.keys.items()}
         if choice.only == ():
-            wishes.pop(latest, None)
-        else:
-            answers[latest] = await self._select(queries[latest], toolbox, most)
-        unknown = (turn for turn in queries if turn not in wishes and turn != latest)
-        while batch := list(islice(unknown, _REPLAYS_AT_ONCE)):
-            made = await asyncio.gather(*(self._select(queries[turn], toolbox, most) for turn in batch))
+            del keys[turns.latest]
+        wishes = {turn: wish for turn, key in keys.items() if (wish := self._wishes.get(key))}
+        # A new message is always put to the selector, so that the report shows its state now.
+        if turns.just_asked or choice.forced:
+            wishes.pop(turns.latest, None)
+        unknown, answers = [turn for turn in keys if turn not in wishes], dict[int, Selection]()
+        while unknown:
+            # The first goes alone: it may have to carry the tools.
+            batch = [unknown.pop() for _ in range(min(len(unknown), _REPLAYS_AT_ONCE if answers else 1))]
+            made = await asyncio.gather(*(self._select(turns.query(turn), toolbox, most) for turn in batch))
             answers.update(zip(batch, made, strict=True))
         for turn, answer in answers.items():
-            # Between the steps of one turn, a selector's fault or recovery must not change the block.
-            if turn not in wishes or ends[turn] == len(sent):
-                wishes[turn] = self._wishes[keys[turn]] = Wish.of(answer)
+            wishes[turn] = self._wishes[keys[turn]] = Wish.of(answer)
         return wishes, answers
 
     def _replay(
@@ -122,12 +113,6 @@ class Sifter:
     async def _select(self, query: Query, toolbox: Toolbox, max_tools: int) -> Selection:
         candidates = self._selecting.candidates(toolbox.key, toolbox.siftable)
         return await self._selecting.select(query, candidates, min(max_tools, MAX_TOOLS))
-
-
-def _window(turns: int) -> Iterator[int]:
-    strides = max((turns - _FIRST_TURNS - 1) // _STRIDE_TURNS - 1, 0)
-    yield from range(min(turns, _FIRST_TURNS))
-    yield from range(_FIRST_TURNS + strides * _STRIDE_TURNS, turns)
 
 
 def _call_key(request: ChatRequest, call: Json) -> int:

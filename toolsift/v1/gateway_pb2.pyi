@@ -241,7 +241,7 @@ class Report(_message.Message):
 
     @_builtins.property
     def selection(self) -> _selector_pb2.SelectToolResponse:
-        """The selector's answer for the latest user message. Absent when there was nothing to select."""
+        """The selector's answer for the latest user message. Absent when it did not have to be asked."""
 
     @_builtins.property
     def degraded(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:

@@ -1,4 +1,7 @@
-"""The routes under `/v1`."""
+"""The routes under `/v1`, and `/mcp`."""
+
+import asyncio
+import importlib
 
 from starlette.types import ASGIApp
 
@@ -60,6 +63,12 @@ class Api:
         requester, key = Requester.of(http.caller, http.headers), http.headers.get("idempotency-key", "")
         result = await self._gateway.call_tool(requester, name, arguments, key)
         return json_response({"name": name, "content": result.content, "is_error": result.is_error})
+
+    async def mcp(self, http: HttpRequest) -> ASGIApp:
+        """The MCP SDK takes a second and 30 MB to load, so only a gateway that is asked for it pays."""
+        module = await asyncio.to_thread(importlib.import_module, "gateway_service.fronts.mcp")
+        face: ASGIApp = module.McpFace(self._gateway, Requester.of(http.caller, http.headers), http.body)
+        return face
 
     def _is_wrapped(self, name: str, body: Json) -> bool:
         """The body may also be a call's `function` as it came, unless the tool has a parameter named `arguments`."""

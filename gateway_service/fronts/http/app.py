@@ -42,6 +42,7 @@ def create_app(gateway: Gateway, access: Access, is_ready: Callable[[], bool]) -
         api_route("GET", "/v1/models/{name:path}", api.model),
         api_route("GET", "/v1/tools", api.tools),
         api_route("POST", "/v1/tools/{name}", api.call_tool),
+        api_route("POST", "/mcp", api.mcp),
         *(Route(path, health) for path in _PROBES),
         Route("/metrics", metrics),
         *playground.routes,

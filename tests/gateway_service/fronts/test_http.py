@@ -162,9 +162,10 @@ def test_a_request_is_counted_and_logged_without_its_text(rig):
     gateway = rig.gateway()
     rig.llm.script(calls(call("find_tools", query="stock")), calls(call("stock", text="private")), say("private"))
     report = chat(gateway, "weather, private", {"x-request-id": "logged"}).json()["toolsift"]
+    metrics = gateway.web.get("/metrics").text
     [line] = [line for line in logged(gateway) if line["event"] == "chat" and line["request_id"] == "logged"]
     assert (line["tool_tokens_before"], line["tool_tokens_after"]) == (report["tokens_before"], report["tokens_after"])
     assert "private" not in gateway.log.read_text()
-    samples = dict(line.rsplit(" ", 1) for line in gateway.web.get("/metrics").text.splitlines() if line[0] != "#")
+    samples = dict(line.rsplit(" ", 1) for line in metrics.splitlines() if line[0] != "#")
     for name in ("find_tools_recoveries_total", "tool_tokens_kept_out_total", 'stage_seconds_count{stage="llm"}'):
         assert float(samples[f"toolsift_{name}"]) > 0

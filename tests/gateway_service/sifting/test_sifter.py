@@ -91,6 +91,18 @@ def test_a_long_conversation_is_bounded_and_a_cold_gateway_builds_the_same_block
     assert len(rig.selector.queries) <= 100 + 32
 
 
+def test_the_steps_of_a_turn_and_a_changing_system_prompt_cost_no_selection(rig):
+    made = call("weather")
+    history = conversation("weather, in steps", "stock")
+    step = [
+        {"role": "assistant", "tool_calls": [made]},
+        {"role": "tool", "tool_call_id": made["id"], "content": "note"},
+    ]
+    first = composed(rig.gateway(), [{"role": "system", "content": "It is 9:00."}, *history])
+    second = composed(rig.gateway(), [{"role": "system", "content": "It is 9:01."}, *history, *step])
+    assert (second["tools"], len(rig.selector.queries)) == (first["tools"], 2)
+
+
 def test_a_long_conversation_on_one_subject_never_changes_its_block(rig):
     turns = ["weather", *(f"Go on, {number}." for number in range(60))]
     assert len({str(composed(rig.gateway(), conversation(*turns[:count]))["tools"]) for count in range(1, 62)}) == 1

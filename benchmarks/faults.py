@@ -71,12 +71,15 @@ async def run_phases(fleet: Fleet, gateway: GatewayServer, queries: list[str], r
 @click.command(help=__doc__)
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--requests", default=20_000)
-def main(data: Path, requests: int) -> None:
+@click.option(
+    "--decide", default="never", help="The selectors' own flag; with laya the run takes several times as long."
+)
+def main(data: Path, requests: int, decide: str) -> None:
     tools, queries = [PLACE_ORDER, *tools_of(data, "seal_tools", 999)], queries_of(data, "clinc")
     with (
         tempfile.TemporaryDirectory() as scratch,
         Upstream() as upstream,
-        Fleet(folder := Path(scratch), "--model", "compact", "--threads", "1") as fleet,
+        Fleet(folder := Path(scratch), "--model", "compact", "--decide", decide, "--threads", "1") as fleet,
     ):
         for server in (upstream, fleet.start(1), fleet.start(2)):
             server.wait_ready()

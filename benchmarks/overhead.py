@@ -56,9 +56,16 @@ class Contest:
 
     def latency(self, label: str, bodies: list[bytes], target: str, warm_up: int = 5) -> None:
         runs = self.runs(bodies, warm_up=warm_up)
-        degraded = sum(bool(reply.report["degraded"]) for reply in runs[-1].answers)
-        note = f" ({degraded} of {len(runs[-1].answers)} degraded)" if degraded else ""
-        _row(f"{label}{note}, ms", runs, lambda run: run.median_ms, target)
+        _row(f"{label}{_who_decided(runs[-1])}, ms", runs, lambda run: run.median_ms, target)
+
+
+def _who_decided(run: Run[Reply]) -> str:
+    reports = [reply.report for reply in run.answers]
+    if not reports[0]["selection"]:
+        return ""
+    laya = sum(bool(report["selection"]["decision_ms"]) for report in reports)
+    degraded = sum(bool(report["degraded"]) for report in reports)
+    return f" (of {len(reports)}, {laya} reached laya and {degraded} were degraded)"
 
 
 def _row(label: str, runs: list[Run[Reply]], figure: Callable[[Run[Reply]], float], target: str) -> None:
@@ -106,7 +113,7 @@ def _never_seen(tools: list[Tool]) -> list[Tool]:
 def registered(contest: Contest, data: Path, process: psutil.Process) -> None:
     queries = [chat_body(query) for query in queries_of(data, "seal_tools")]
     wait_until_indexed(contest.toolsift, KEY)
-    contest.latency("Selection among 1,000 registered tools (LiteLLM selects nothing)", queries[:500], "below 1")
+    contest.latency("1,000 registered tools, of which LiteLLM has none", queries[:500], "below 1")
     cpu_s = sum(process.cpu_times()[:2])
     answered = len(contest.run(contest.toolsift, queries[500:], callers=32).answers)
     cpu_s = sum(process.cpu_times()[:2]) - cpu_s
@@ -127,11 +134,13 @@ def _gateway(
 @click.argument("data", type=FOLDER)
 @click.argument("litellm_venv", type=FOLDER)
 @click.option("--seconds", default=6.0, help="The most time for one figure.")
-def main(data: Path, litellm_venv: Path, seconds: float) -> None:
+@click.option("--decide", default="auto", help="The selector's own flag.")
+def main(data: Path, litellm_venv: Path, seconds: float, decide: str) -> None:
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         upstream = stack.enter_context(Upstream()).wait_ready()
-        selector = stack.enter_context(SelectorServer("--model", "compact", log=folder / "selector.log")).wait_ready()
+        flags = ("--model", "compact", "--decide", decide)
+        selector = stack.enter_context(SelectorServer(*flags, log=folder / "selector.log")).wait_ready()
         litellm = stack.enter_context(running_litellm(litellm_venv, folder, upstream.url, KEY))
         print(f"| | Direct | LiteLLM {litellm_version(litellm_venv)} | toolsift | toolsift ÷ LiteLLM | Target |")
         print("| --- | ---: | ---: | ---: | ---: | --- |")

@@ -84,12 +84,12 @@ class Selecting:
 
     async def _ask(self, query: Query, candidates: Candidates, max_tools: int) -> Selection | str:
         """A selector's answer, or the reason for having none."""
-        reason = "selector_unavailable"
+        if candidates.overdue and candidates in self._preparations:
+            return "selector_indexing"
+        if self._breaker.is_open and not (self._client.connected and self._breaker.trial_is_due()):
+            return "selector_unavailable"
+        # The retry ignores the breaker: calls stuck on one frozen replica all fail together, and the others are well.
         for _ in range(2):
-            if candidates.overdue and candidates in self._preparations:
-                return "selector_indexing"
-            if self._breaker.is_open and not (self._client.connected and self._breaker.trial_is_due()):
-                break
             # A caller's own deadline must leave time for the LLM.
             allowed_s = (deadline.get() - time.monotonic()) / 4
             try:

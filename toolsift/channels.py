@@ -15,6 +15,8 @@ _OPTIONS = (
     ("grpc.dns_min_time_between_resolutions_ms", 1000),
     ("grpc.initial_reconnect_backoff_ms", 200),
     ("grpc.max_reconnect_backoff_ms", 2000),
+    # Despite its name, this is how long a connection may take to open. The name is looked up again when one fails.
+    ("grpc.min_reconnect_backoff_ms", 5000),
 )
 
 

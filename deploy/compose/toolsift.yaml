@@ -5,7 +5,7 @@ upstream:
 
 keys:
   - name: default
-    key: ${TOOLSIFT_API_KEY}
+    key: ${TOOLSIFT_API_KEY:-}  # an empty key is refused, with a pointer to `toolsift keys`
     approve: false  # true lets its holder run calls that need approval
 
 sources:

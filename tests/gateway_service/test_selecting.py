@@ -76,7 +76,7 @@ async def test_a_failure_is_retried_once(replica, selecting, known):
 async def test_a_stalled_selector_stops_being_waited_for_until_it_recovers(replica, selecting, known):
     replica.awake.clear()
     stalled = await asyncio.gather(*(selecting.select(WEATHER, known) for _ in range(6)))
-    assert {selection.degraded for selection in stalled} <= {("selector_deadline",), ("selector_unavailable",)}
+    assert {selection.degraded for selection in stalled} == {("selector_deadline",)}
     asked = len(replica.request_ids)
     for _ in range(50):
         assert (await selecting.select(WEATHER, known)).tool == "weather"

@@ -1,0 +1,68 @@
+import json
+from pathlib import Path
+
+import jsonschema
+import pytest
+import yaml
+
+from gateway_service.config import load_config
+
+ROOT = Path(__file__).parents[2]
+FOLDER = ROOT / "deploy/kubernetes"
+API_DOCUMENT = ROOT.parent / "shared/data/openapi/kubernetes/swagger.json"
+FILES = yaml.safe_load((FOLDER / "kustomization.yaml").read_text())["resources"]
+MANIFESTS = {
+    (manifest["kind"], manifest["metadata"]["name"]): manifest
+    for file in FILES
+    for manifest in yaml.safe_load_all((FOLDER / file).read_text())
+}
+
+
+@pytest.fixture(scope="module")
+def validate():
+    if not API_DOCUMENT.exists():
+        pytest.skip("needs Kubernetes' swagger.json in ../shared")
+    definitions, by_kind = json.loads(API_DOCUMENT.read_text())["definitions"], {}
+    for definition in definitions.values():
+        if "properties" in definition:
+            definition["additionalProperties"] = False
+        if definition.get("format") == "int-or-string":
+            definition["type"] = ["integer", "string"]
+        for kind in definition.get("x-kubernetes-group-version-kind", ()):
+            by_kind[f"{kind['group']}/{kind['version']}".lstrip("/"), kind["kind"]] = definition
+    return lambda manifest: jsonschema.Draft4Validator(
+        by_kind[manifest["apiVersion"], manifest["kind"]] | {"definitions": definitions}
+    ).validate(manifest)
+
+
+@pytest.mark.parametrize("name", MANIFESTS, ids="-".join)
+def test_a_manifest_follows_the_kubernetes_api_which_refuses_a_misspelt_field(validate, name):
+    validate(MANIFESTS[name])
+    with pytest.raises(jsonschema.ValidationError):
+        validate(MANIFESTS[name] | {"metadata": {"nmae": "typo"}})
+
+
+@pytest.mark.parametrize("service", ["selector", "gateway"])
+def test_a_pod_runs_the_compose_files_command_and_its_service_and_probes_reach_it(service):
+    pod = MANIFESTS["Deployment", f"toolsift-{service}"]["spec"]["template"]
+    (container,) = pod["spec"]["containers"]
+    composed = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"][service]["command"]
+    assert container["command"] == [word.replace("///selector", "///toolsift-selector") for word in composed]
+    ports = {port["name"]: port["containerPort"] for port in container["ports"]}
+    assert all(f"0.0.0.0:{port}" in composed for port in ports.values())
+    assert container["readinessProbe"]["grpc"]["port"] == ports["grpc"]
+    exposed = MANIFESTS["Service", f"toolsift-{service}"]["spec"]
+    assert exposed["selector"] == pod["metadata"]["labels"]
+    assert all(ports[port["targetPort"]] == port["port"] for port in exposed["ports"])
+
+
+def test_the_selectors_service_is_headless():
+    assert MANIFESTS["Service", "toolsift-selector"]["spec"]["clusterIP"] == "None"
+
+
+def test_the_config_map_loads_and_has_a_key(tmp_path, monkeypatch):
+    monkeypatch.setenv("LLM_BASE_URL", "http://127.0.0.1:1/v1")
+    monkeypatch.setenv("TOOLSIFT_API_KEY", "key")
+    path = tmp_path / "toolsift.yaml"
+    path.write_text(MANIFESTS["ConfigMap", "toolsift-gateway"]["data"]["toolsift.yaml"])
+    assert [entry.key.get_secret_value() for entry in load_config(path).keys] == ["key"]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from toolsift.selection import Scored, Selection
 
 # A missing tool changes the block if it is likely to be needed, or plausible and clearly ahead of every tool there.
-_LIKELY, _PLAUSIBLE, _CLEARLY = 0.5, 0.1, 1.5
+_LIKELY, _PLAUSIBLE, _CLEARLY = 0.5, 0.1, 2.5
 _SURE = 0.9
 _MAX_SELECTED = 16
 
@@ -19,10 +19,11 @@ class Wish(NamedTuple):
 
     selected: tuple[Scored, ...]
     sure: bool
+    calibrated: bool = True
 
     @classmethod
     def of(cls, selection: Selection) -> "Wish":
-        return cls(selection.selected, selection.probability >= _SURE)
+        return cls(selection.selected, selection.probability >= _SURE, selection.calibrated)
 
 
 class Block:
@@ -69,6 +70,9 @@ class Block:
     def _lacks(self, wish: Wish) -> bool:
         missing = max((chance for name, chance in wish.selected if name not in self.places), default=0)
         present = max((chance for name, chance in wish.selected if name in self.places), default=0)
+        # Uncalibrated scores, such as those of the word-based fallback, can be trusted only for their order.
+        if not wish.calibrated and missing > present:
+            return True
         return missing >= min(_LIKELY, max(_PLAUSIBLE, _CLEARLY * present))
 
     def _move(self, name: str, at: int, to: dict[str, None]) -> None:

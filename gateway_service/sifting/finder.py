@@ -9,7 +9,7 @@ from toolsift.tools import Json, Tool
 
 _DESCRIPTION = "Load more tools when none of those shown fits. Describe the task or name the tools."
 _PARAMETERS = {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}
-_MAX_DECLARED_CHARACTERS = 800
+_MAX_DECLARED_CHARACTERS = 500
 # Names in the description may cost a hundredth of all the tools' tokens, at four characters a token.
 _TOKENS_PER_CHARACTER = 25
 _MAX_RESULT_CHARACTERS = 2000

@@ -2,8 +2,9 @@
 
 from typing import Literal
 
-from pydantic import Field, HttpUrl, SecretStr
+from pydantic import Field, HttpUrl
 
+from gateway_service.handlers.settings import HeaderValue
 from gateway_service.settings import Seconds, Settings, Several
 
 
@@ -11,9 +12,9 @@ class UpstreamSettings(Settings):
     """An OpenAI-compatible server. Only one without a `base_url` reads OPENAI_BASE_URL and OPENAI_API_KEY."""
 
     base_url: HttpUrl | None = None
-    api_key: SecretStr | None = None
+    api_key: HeaderValue | None = None
     api: Literal["chat", "responses"] = "chat"
-    headers: dict[str, SecretStr] = Field(default_factory=dict)
+    headers: dict[str, HeaderValue] = Field(default_factory=dict)
     default_model: str = ""
     timeout_seconds: Seconds = 600
 

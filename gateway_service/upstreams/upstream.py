@@ -38,8 +38,17 @@ class Upstream:
             max_retries=0,  # The caller's SDK retries; ours would multiply its attempts.
             http_client=connections,
         )
+        given = (settings.base_url, settings.api_key, *map(os.environ.get, ("OPENAI_BASE_URL", "OPENAI_API_KEY")))
+        self._configured = any(given)
         self._chat_url = self._url(self._dialect.PATH)
         self._options: openai.RequestOptions = {"headers": self._headers()}
+
+    def _sdk(self) -> openai.AsyncOpenAI:
+        """With nothing set, the SDK would send the prompt to OpenAI, only to be refused for having no key."""
+        if not self._configured:
+            remedy = "set `upstream.base_url` in the configuration, or OPENAI_BASE_URL or OPENAI_API_KEY"
+            raise UpstreamError.saying(f"the gateway has no LLM: {remedy}", "no_upstream", 400)
+        return self._client
 
     def _url(self, path: str) -> str:
         """The SDK would join this anew for each request, and would put it after a query such as `?api-version=`."""
@@ -85,12 +94,12 @@ class Upstream:
 
     async def models(self) -> list[Json]:
         with _failures():
-            reply = await self._client.get(self._url("/models"), cast_to=httpx2.Response, options=self._options)
+            reply = await self._sdk().get(self._url("/models"), cast_to=httpx2.Response, options=self._options)
             return [model for model in _parsed(reply.content)["data"] or () if isinstance(model["id"], str)]
 
     async def _post(self, body: Json, *, stream: bool) -> httpx2.Response:
         content = wire.encode(self.compose(body))
-        reply: httpx2.Response = await self._client.post(  # type: ignore[assignment]  # `cast_to` decides the type
+        reply: httpx2.Response = await self._sdk().post(  # type: ignore[assignment]  # `cast_to` decides the type
             self._chat_url, cast_to=httpx2.Response, content=content, options=self._options, stream=stream
         )
         return reply

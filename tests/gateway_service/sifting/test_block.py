@@ -22,9 +22,10 @@ def after(*wishes, max_tools=0):
         (wish(weather=0.6, news=0.3), {"weather"}),
         (wish(news=0.05, stock=0.04), {"weather"}),
         (wish(weather=0.9, mail=0.6), {"weather", "mail"}),
-        (wish(news=0.2, weather=0.1, stock=0.04), {"weather", "news", "stock"}),
+        (wish(news=0.3, weather=0.1, stock=0.04), {"weather", "news", "stock"}),
+        (wish(news=0.08, weather=0.07)._replace(calibrated=False), {"weather", "news"}),
     ],
-    ids=["small-talk", "same-subject", "vague", "compound", "new-subject"],
+    ids=["small-talk", "same-subject", "vague", "compound", "new-subject", "uncalibrated"],
 )
 def test_a_follow_up_adds_tools_only_if_one_is_probably_missing(follow_up, tools):
     assert after(wish(weather=0.9), follow_up).places.keys() == tools

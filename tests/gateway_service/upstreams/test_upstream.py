@@ -1,5 +1,6 @@
 import threading
 
+import httpx2
 import pytest
 
 from gateway_service.upstreams.errors import UpstreamError
@@ -42,6 +43,12 @@ async def test_without_a_base_url_the_environment_names_the_server_and_its_key(m
         monkeypatch.setenv("OPENAI_API_KEY", "ambient")
         await Upstreams(None, (), connections).serving("any").complete(BODY)
     assert llm.headers[0]["authorization"] == "Bearer ambient"
+
+
+async def test_with_nothing_configured_nothing_is_sent():
+    async with httpx2.AsyncClient(transport=httpx2.MockTransport(lambda _: pytest.fail("sent"))) as nowhere:
+        with pytest.raises(UpstreamError, match="has no LLM"):
+            await Upstreams(None, (), nowhere).serving("any").complete(BODY)
 
 
 async def test_the_models_name_picks_the_upstream_and_the_listing_agrees(connections):

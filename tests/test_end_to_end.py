@@ -66,7 +66,9 @@ def test_under_a_tenth_of_a_callers_7800_tool_tokens_reach_the_llm_and_the_call_
 @pytest.fixture(scope="module", params=["real_llm", "llama_cpp"])
 def gateway(request, tmp_path_factory, selector, sample_api):
     config = {"upstream": {"base_url": request.getfixturevalue(request.param).url}, "sources": [sample_api.source()]}
-    with running_gateway(tmp_path_factory.mktemp("gateway"), config, selector.address) as server:
+    with running_gateway(
+        tmp_path_factory.mktemp("gateway"), config, selector.address, "--selector-timeout=60"
+    ) as server:
         yield server
 
 

@@ -34,7 +34,9 @@ def multiply_then_repeat(body):
 def gateway(tmp_path_factory, selector, sample_api):
     with ScriptedLLM(always=multiply_then_repeat) as llm:
         config = {"upstream": {"base_url": llm.url, "default_model": "scripted"}, "sources": [sample_api.source()]}
-        with running_gateway(tmp_path_factory.mktemp("gateway"), config, selector.address) as server:
+        with running_gateway(
+            tmp_path_factory.mktemp("gateway"), config, selector.address, "--selector-timeout=60"
+        ) as server:
             yield server
 
 

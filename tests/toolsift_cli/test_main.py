@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-SLOW_IMPORTS = {"grpc", "numpy", "openai", "pydantic", "structlog", "torch", "gateway_service", "selector_service"}
+SLOW_IMPORTS = {"aiohttp", "grpc", "httpx2", "huggingface_hub", "numpy", "openai", "pydantic", "structlog", "torch"}
 
 
 def toolsift(*arguments, python=(), **options):

@@ -15,7 +15,9 @@ def up(tmp_path, sample_api):
     config, http, grpc = tmp_path / "toolsift.yaml", free_address(), free_address()
     config.write_text(yaml.safe_dump({"sources": [sample_api.source()]}))
     flags = ["--http", http, "--grpc", grpc, "--listen", free_address(), "--model", "compact", "--decide", "never"]
-    with running(sys.executable, "-m", "toolsift_cli", "up", config, *flags) as process:
+    with running(
+        sys.executable, "-m", "toolsift_cli", "up", config, *flags, env={"TOOLSIFT_SELECTOR_TIMEOUT": "60"}
+    ) as process:
         read_until(process, "GatewayService")
         while not answers_http(f"http://{http}/readyz"):
             assert process.poll() is None

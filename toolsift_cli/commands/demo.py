@@ -15,7 +15,10 @@ from toolsift_cli.demo.llm import DEFAULT_MODEL
 def command(
     prompt: tuple[str, ...], model: str, llm: str | None, llm_model: str | None, llm_key: str | None, serve: bool
 ) -> None:
-    """Answer PROMPT, or a few requests, with both services, a sample API and an LLM on this machine."""
+    """See it work, with a sample API and a small local LLM.
+
+    Starts both services on this machine and answers PROMPT, or a few requests of its own.
+    """
     if llm and not llm_model:
         raise click.UsageError("--llm needs --llm-model, the model's name on that server")
     if llm and not llm.lower().startswith(("http://", "https://")):

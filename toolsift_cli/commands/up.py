@@ -18,10 +18,10 @@ from toolsift_cli.options import address_option
 @click.option("--decide", type=click.Choice(["auto", "always", "never"]), help="When the selector consults laya.")
 @click.option("--threads", type=click.IntRange(min=1), metavar="N", help="The selector's threads.")
 def command(config: Path, http: Address, grpc: Address, listen: Address | None, **selector_options: object) -> None:
-    """Run a selector, and a gateway for the configuration file CONFIG, on this machine.
+    """Run both services on this machine.
 
-    The other flags of `toolsift selector` and `toolsift gateway` can be set by their TOOLSIFT_* variables. TLS applies
-    to the gateway alone.
+    CONFIG is the gateway's configuration file. The other flags of `toolsift selector` and `toolsift gateway`
+    can be set by their TOOLSIFT_* variables. TLS applies to the gateway alone.
     """
     from gateway_service.config import load_config
     from toolsift_cli.processes import free_address, supervise

@@ -65,6 +65,7 @@ class Stage:
         gateway = GatewayServer(
             self._write_config(api.wait_ready()),
             selector.address,
+            "--selector-timeout=30",  # A slow machine should show a slow selection, not the fallback.
             http=self._address(8080),
             grpc=self._address(50052),
             log=self._log(),

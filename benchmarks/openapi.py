@@ -104,7 +104,7 @@ async def measure(location: Path, api: RecordingApi) -> Tally:
         tally = Tally(load_s=time.perf_counter() - started)
         tally.counts["operations"] = len(source.catalog) + len(source.catalog.skipped)
         document, standard = Document(LocalFiles(location)), as_openapi_3(location)
-        judge_of = functools.cache(lambda path: standard and Judge(standard, location, path))
+        judge_of = functools.cache(lambda path: Judge(standard, location, path) if standard else None)
         for operation in source.registry.listings["api"].operations:
             tool, (method, path) = source.catalog[operation.tool.name].tool, operation.labels[0].split(" ", 1)
             tally.counts["valid tools"] += is_valid(tool)

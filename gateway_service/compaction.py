@@ -38,6 +38,7 @@ _BRANCH_DELAY = 0.1
 _NESTED_TEXT_DELAY = 2.5
 # An object that is shown gets its required properties at once, unless optional arguments are still waiting.
 _LATEST_REQUIRED = _OPTIONAL_DELAY + _TRIFLE
+
 _Step = tuple[float, Callable[[], None]]
 
 
@@ -172,12 +173,9 @@ class _Outline:
         # A narrow object is cheap to show, and is often a wrapper round what matters.
         optional = place.delayed(_OPTIONAL_DELAY * (min(len(properties) / _WIDE_OBJECT, 1) if place.around else 1))
         for name, schema in properties.items():
-            if name in required:
-                steps.append(
-                    (min(place.rank, _LATEST_REQUIRED), partial(self._add_property, parent, name, schema, True, place))
-                )
-            else:
-                steps.append((optional.rank, partial(self._add_property, parent, name, schema, False, optional)))
+            at = place if name in required else optional
+            rank = min(at.rank, _LATEST_REQUIRED) if name in required else at.rank
+            steps.append((rank, partial(self._add_property, parent, name, schema, name in required, at)))
         if isinstance(extra, dict) and extra:
             at = place.delayed(_OPTIONAL_DELAY)
             steps.append((at.rank, partial(self._add_values, shown, extra, at)))
@@ -190,10 +188,8 @@ class _Outline:
         for branch in branches:
             for name, schema in branch.get("properties", {}).items():
                 offered.setdefault(name, []).append(schema)
-        in_all = (
-            [name for name in _required(branches[0]) if all(name in _required(b) for b in branches)] if branches else []
-        )
-        required = _required(flat) + in_all
+        in_each = [_required(branch) for branch in branches] or [[]]
+        required = _required(flat) + [name for name in in_each[0] if all(name in names for names in in_each)]
         properties = flat.get("properties", {})
         properties = properties | {
             name: {"anyOf": schemas} for name, schemas in offered.items() if name not in properties

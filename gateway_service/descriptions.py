@@ -6,6 +6,7 @@ from pathlib import Path
 from pydantic import Field, ValidationError
 
 from gateway_service.documents import read_document
+from gateway_service.faults import explain, faults_of
 from gateway_service.settings import Settings, Several
 from toolsift.errors import InvalidInputError
 from toolsift.tools import Tool
@@ -36,12 +37,8 @@ def read_descriptions(path: Path) -> Descriptions:
     """Read the file. One that is not written yet describes nothing."""
     if not path.exists():
         return Descriptions()
+    data = read_document(path, settings=True) or {}
     try:
-        return Descriptions.model_validate(read_document(path, settings=True) or {})
+        return Descriptions.model_validate(data)
     except ValidationError as error:
-        fault = error.errors()[0]
-        where = ".".join(map(str, fault["loc"])) or "the top level"
-        raise InvalidInputError(
-            f"{path}: {where}: {fault['msg'].removeprefix('Value error, ')} "
-            "(under `tools`, each name takes `description` and a list of `examples`)"
-        ) from error
+        raise InvalidInputError(explain(str(path), data, faults_of(error))) from None

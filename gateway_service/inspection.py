@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from gateway_service.catalog import Catalog
 from gateway_service.config import Config, inspect_config
 from gateway_service.documents import read_document
+from gateway_service.faults import explain, faults_of
 from gateway_service.handlers.openapi.settings import OpenApiSettings
 from gateway_service.registry import Registry
 from toolsift.errors import InvalidInputError
@@ -35,7 +36,7 @@ def read_sources(location: str, needs: Collection[str] = ()) -> Config:
     try:
         return Config(sources=(OpenApiSettings.model_validate({"name": "api", "openapi": location}),))
     except ValidationError as error:
-        raise InvalidInputError(f"the document's address {error.errors()[0]['ctx']['error']}") from None
+        raise InvalidInputError(explain("the document's address", {}, faults_of(error))) from None
 
 
 async def list_tools(location: str) -> tuple[Catalog, dict[str, str]]:

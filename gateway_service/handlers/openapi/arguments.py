@@ -100,7 +100,8 @@ class Arguments:
 
     def _translate(self, original: object, owner: Json) -> Json:
         """Translate the schema of a parameter or body, whose own description comes before the schema's."""
-        schema = self._definitions.translate(original)
+        # Only a property can be read-only, though a parameter may share its schema.
+        schema = self._definitions.translate(original) | {"readOnly": False}
         if isinstance(description := owner.get("description"), str) and (brief := describe_argument(description)):
             schema["description"] = brief
         return schema
@@ -113,7 +114,9 @@ class Arguments:
         is_binary = flat.get("format") == "binary"
         media_type = bodies.concrete_media_type(media_type, is_text=is_binary)
         if bodies.essence(media_type) not in (bodies.FORM, bodies.MULTIPART):
-            return bodies.Encoding(media_type, is_binary=is_binary or not (flat or bodies.is_json(media_type)))
+            return bodies.Encoding(
+                media_type, is_binary=is_binary or not (media.get("schema") or bodies.is_json(media_type))
+            )
         stated = self._document.mapping(media.get("encoding"), "the body's encoding")
         fields = {name: self._document.mapping(field, f"the encoding of {name}") for name, field in stated.items()}
         part_types = {name: str(field.get("contentType", "*")).partition(",")[0] for name, field in fields.items()}

@@ -7,7 +7,8 @@ from urllib.parse import urljoin
 from gateway_service.handlers.openapi import swagger
 from gateway_service.handlers.openapi.document import Document
 from gateway_service.handlers.openapi.oauth import basic_authorization
-from gateway_service.handlers.openapi.settings import Credential, is_web_address
+from gateway_service.handlers.openapi.settings import Credential
+from gateway_service.handlers.settings import is_web_address
 from toolsift.errors import InvalidInputError
 from toolsift.tools import Json
 

@@ -16,8 +16,9 @@ from gateway_service.handlers.openapi.files import Files, LocalFiles, RemoteFile
 from gateway_service.handlers.openapi.oauth import TokenSource
 from gateway_service.handlers.openapi.operations import OperationReader
 from gateway_service.handlers.openapi.service import Service
-from gateway_service.handlers.openapi.settings import OpenApiSettings, is_web_address
+from gateway_service.handlers.openapi.settings import OpenApiSettings
 from gateway_service.handlers.openapi.transport import Transport, origin_of
+from gateway_service.handlers.settings import is_web_address
 from toolsift.errors import InvalidInputError
 
 _log = structlog.get_logger()

@@ -10,8 +10,8 @@ from gateway_service.handlers.openapi.dialect import Definitions
 from gateway_service.handlers.openapi.document import Document, flag, listed
 from gateway_service.handlers.openapi.endpoint import PLACEHOLDER, Endpoint
 from gateway_service.handlers.openapi.naming import Route, is_read, name_operations
-from gateway_service.handlers.openapi.settings import is_web_address
 from gateway_service.handlers.openapi.wording import describe_operation
+from gateway_service.handlers.settings import is_web_address
 from toolsift.errors import InvalidInputError
 from toolsift.tools import Json, Tool
 

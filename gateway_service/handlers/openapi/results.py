@@ -1,6 +1,5 @@
 """What the model is told of a response."""
 
-import codecs
 from collections.abc import Collection
 
 from pydantic_core import from_json
@@ -50,10 +49,8 @@ def _text(response: Response) -> str | None:
         return None
     declared_text = response.media_type.startswith("text/") or is_json(response.media_type)
     try:
-        decoder = codecs.getincrementaldecoder(response.charset or "utf-8-sig")(
-            "replace" if declared_text else "strict"
-        )
-        text = decoder.decode(response.body, final=response.complete)
-    except (LookupError, UnicodeError):
-        return None
-    return text if declared_text or "\0" not in text else None
+        text = response.body.decode(response.charset or "utf-8-sig", "replace")
+    except (LookupError, UnicodeError):  # A charset that is none, such as "binary".
+        text = response.body.decode(errors="replace")
+    # The last character may have been cut in two.
+    return text if declared_text or not ("\0" in text or "\ufffd" in text[:-1]) else None

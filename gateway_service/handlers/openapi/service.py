@@ -1,8 +1,9 @@
 """Calling the service behind a document, with its credentials."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from urllib.parse import unquote
 
 from yarl import URL
 
@@ -62,7 +63,8 @@ class Service:
             {"header": headers, "query": query, "cookie": cookies}[proof.place][proof.name] = value
             secrets += secrets_in({"authorization": value})
             secrets.append(self.settings.credentials[scheme].password.get_secret_value())
-        crumbs = [headers.get("cookie"), *map("=".join, cookies.items()), request.headers.get("cookie")]
+        own = _without(request.headers.get("cookie", ""), "; ", cookies)
+        crumbs = [headers.get("cookie"), *map("=".join, cookies.items()), *own]
         if any(crumbs):
             headers["cookie"] = "; ".join(filter(None, crumbs))
         return replace(request, url=_with_query(request.url, query), headers={**request.headers, **headers}), secrets
@@ -73,6 +75,14 @@ class Service:
 
 
 def _with_query(url: URL, added: Mapping[str, str]) -> URL:
-    """Add to the query without `URL.extend_query`, which would encode the rest of it afresh."""
+    """Add to the query without `URL.update_query`, which would encode the rest of it afresh."""
+    if not added:
+        return url
     pairs = [f"{percent_encode(name)}={percent_encode(value)}" for name, value in added.items()]
-    return URL(f"{url}{'&' if url.raw_query_string else '?'}{'&'.join(pairs)}", encoded=True) if pairs else url
+    query = "&".join([*_without(url.raw_query_string, "&", added), *pairs])
+    return URL(f"{url.with_query(None)}?{query}", encoded=True)
+
+
+def _without(pairs: str, separator: str, names: Collection[str]) -> list[str]:
+    """An exploded object lets the model choose names, and it must not shadow one that the configuration sets."""
+    return [pair for pair in pairs.split(separator) if pair and unquote(pair.partition("=")[0]) not in names]

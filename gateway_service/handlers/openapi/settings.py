@@ -1,52 +1,24 @@
 """The options of an `openapi` source."""
 
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
-from pydantic import AfterValidator, Field, SecretStr, ValidationInfo, field_validator, model_validator
-from yarl import URL
+from pydantic import Field, SecretStr, ValidationInfo, field_validator, model_validator
 
 from gateway_service.handlers.base import Handler
-from gateway_service.handlers.settings import HeaderName, SourceSettings
+from gateway_service.handlers.settings import HeaderName, HeaderValue, SourceSettings, WebAddress, web_address
 from gateway_service.settings import Seconds, Settings, Several, beside_config
-
-
-def is_web_address(text: str) -> bool:
-    try:
-        url = URL(text)
-    except ValueError:
-        return False
-    return url.scheme in ("http", "https") and bool(url.host)
-
-
-def _web_address(text: str) -> str:
-    if not is_web_address(text):
-        raise ValueError("must start with http:// or https:// and name a host")
-    if URL(text).user or URL(text).password:
-        raise ValueError("must hold no user name or password; put them under `credentials` or `headers`")
-    return text
-
-
-def _one_line(secret: SecretStr) -> SecretStr:
-    text = secret.get_secret_value().strip()
-    if not text.isprintable():
-        raise ValueError("must be one line of text")
-    return SecretStr(text)
-
-
-_WebAddress = Annotated[str, AfterValidator(_web_address)]
-_Secret = Annotated[SecretStr, AfterValidator(_one_line)]
 
 
 class Credential(Settings):
     """What one security scheme needs. Text alone stands for `token`: an API key or a bearer token."""
 
-    token: _Secret | None = None
+    token: HeaderValue | None = None
     username: str | None = None
     password: SecretStr = SecretStr("")
     client_id: str | None = None
     client_secret: SecretStr = SecretStr("")
-    token_url: _WebAddress | None = None
+    token_url: WebAddress | None = None
     scopes: Several[str] | None = None
     audience: str | None = None
 
@@ -64,9 +36,9 @@ class Credential(Settings):
 
 class OpenApiSettings(SourceSettings):
     openapi: str = Field(repr=False)
-    base_url: _WebAddress | None = None
+    base_url: WebAddress | None = None
     server_variables: dict[str, str] = Field(default_factory=dict)
-    headers: dict[HeaderName, _Secret] = Field(default_factory=dict)
+    headers: dict[HeaderName, HeaderValue] = Field(default_factory=dict)
     query: dict[str, SecretStr] = Field(default_factory=dict)
     credentials: dict[str, Credential] = Field(default_factory=dict)
     refresh_s: Seconds = 10
@@ -75,7 +47,7 @@ class OpenApiSettings(SourceSettings):
     @classmethod
     def _locate(cls, location: Any, info: ValidationInfo) -> Any:
         if isinstance(location, str) and "://" in location:
-            return _web_address(location)
+            return web_address(location)
         return str(beside_config(location, info)) if isinstance(location, str | Path) else location
 
     @field_validator("base_url")

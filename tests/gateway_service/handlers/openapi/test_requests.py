@@ -131,6 +131,21 @@ async def test_the_model_cannot_set_reserved_or_configured_headers(load, api):
     assert api.last.headers["X-Tenant"] == "acme"
 
 
+async def test_an_exploded_object_cannot_shadow_a_configured_parameter(load, api):
+    source = await load(
+        one_operation(parameters=[parameter("where", schema={"type": "object"})]), query={"tenant": "acme"}
+    )
+    await source.call("op", {"where": {"tenant": "other", "a": "b"}})
+    assert api.last.target == "/things?a=b&tenant=acme"
+
+
+async def test_a_parameter_is_shown_even_if_it_shares_a_read_only_schema(load):
+    source = await load(
+        one_operation(parameters=[parameter("id", schema=ref("Id"))], top=schemas(Id=STRING | {"readOnly": True}))
+    )
+    assert source.shown("op") == record(id=STRING)
+
+
 async def test_one_name_in_path_query_and_body_reaches_each_place(load, api):
     operation = {
         "parameters": [parameter("id"), parameter("id", "path")],

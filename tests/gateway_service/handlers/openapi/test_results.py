@@ -25,6 +25,7 @@ def result_of(load, api):
         ({"status": 204}, '{"status":204}'),
         ({"body": "晴れ".encode("shift_jis"), "headers": {"Content-Type": "text/plain; charset=shift_jis"}}, "晴れ"),
         ({"body": b"plain"}, "plain"),
+        ({"body": b"[1]", "headers": {"Content-Type": "application/json; charset=utf8mb4"}}, "[1]"),
         (
             {"body": b"\x89PNG\0", "content_type": "image/png"},
             '{"note":"binary data, not shown","content_type":"image/png","bytes":5}',

@@ -1,6 +1,6 @@
 import pytest
 
-from gateway_service.handlers.openapi.wording import describe_argument, describe_operation
+from gateway_service.handlers.openapi.wording import describe_argument, describe_operation, says_nothing
 
 
 @pytest.mark.parametrize(
@@ -21,3 +21,11 @@ def test_an_operation_is_described_once_in_plain_words(summary, description, tex
 def test_an_argument_keeps_its_first_sentence_and_what_is_said_of_its_values():
     description = "Which groups, e.g. albums. This was added in 2019. Valid values are `a` and `b`. See the guide."
     assert describe_argument(description) == "Which groups, e.g. albums. Valid values are a and b."
+
+
+@pytest.mark.parametrize(
+    ("description", "empty"),
+    [("The unique identifier of a file.", True), ("The id of the file's owner.", False), ("ファイルの番号", False)],
+)
+def test_a_description_that_only_repeats_the_name_says_nothing(description, empty):
+    assert says_nothing(description, "file_id /files/") is empty

@@ -1,0 +1,1 @@
+"""Reads Slack messages and registers the tasks in them."""

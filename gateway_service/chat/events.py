@@ -28,7 +28,7 @@ class Report:
         return max(self.tokens_before - self.tokens_after, 0)
 
     def degrade(self, *reasons: str) -> None:
-        self.degraded += [reason for reason in reasons if reason not in self.degraded]
+        self.degraded = list(dict.fromkeys((*self.degraded, *reasons)))
 
 
 @dataclass(frozen=True, slots=True)

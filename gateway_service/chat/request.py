@@ -133,5 +133,5 @@ def _check(body: Json, limits: Limits) -> None:
     ):
         if body.get(name) is not None and not isinstance(body[name], kind):
             raise InvalidInputError(f"`{name}` must be {described}")
-    if not all(isinstance(message.get("role"), str) for message in body["messages"]):
+    if not all(isinstance(role := message.get("role"), str) and role.isascii() for message in body["messages"]):
         raise InvalidInputError("each message needs a `role`")

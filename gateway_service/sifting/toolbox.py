@@ -13,6 +13,7 @@ from cachetools import LRUCache
 from gateway_service import wire
 from gateway_service.catalog import Catalog
 from gateway_service.chat.messages import is_function, name_of
+from toolsift.errors import InvalidInputError
 from toolsift.tokens import estimate_tokens
 from toolsift.tools import Json, Tool
 
@@ -35,6 +36,8 @@ class Toolbox:
         """The caller's tools in its own order, those of types that we do not know included."""
         self.own = {name: tool for name, tool in self.declared if name and is_function(tool)}
         self.declared_names = taken = {name for name, _ in self.declared}
+        if not all(map(str.isprintable, taken)):
+            raise InvalidInputError("a tool's name must be printable text")
         removed = frozenset(name for name in (*taken, *exclude) if name in catalog)
         self.registered = {name: tool for name, tool in catalog.items() if name not in removed} if removed else catalog
         self.pinned = [name for name in catalog.pinned if name not in removed]

@@ -69,7 +69,7 @@ def stream_responses(event: Event) -> Iterator[pb.StreamChatResponse]:
 def report(report: Report) -> pb.Report:
     return pb.Report(
         request_id=report.request_id,
-        offered=map(valid_text, report.offered),
+        offered=report.offered,
         ran=report.ran,
         recovered=report.recovered,
         tokens_before=report.tokens_before,

@@ -71,6 +71,8 @@ def test_lone_surrogates_are_relayed_both_ways(rig, front):
         (b"", 400, "`messages`"),
         ({"messages": "hi"}, 400, "`messages` must be an array"),
         ({"messages": [{}]}, 400, "`role`"),
+        ({"messages": [{"role": "\ud83d"}]}, 400, "`role`"),
+        ({"messages": [user("a")], "tools": [function("\ud83d")]}, 400, "tool's name"),
         ({"messages": [user("a")] * 4}, 400, "limit is 3"),
         ({"messages": [user("a")], "tools": [function("f")] * 3}, 400, "limit is 2"),
         ({"messages": [user("a")], "stream": "yes"}, 400, "`stream`"),

@@ -9,6 +9,7 @@ import pytest
 
 from tests.support.pair import running_gateway
 from tests.support.scripted_llm import ScriptedLLM, call, calls, tool_names
+from toolsift.gateway_client import GatewayClient
 from toolsift.tokens import estimate_tokens
 from toolsift.v1 import gateway_pb2, gateway_pb2_grpc, selector_pb2, selector_pb2_grpc
 from toolsift_cli.demo.sample_api import sample_tools
@@ -36,6 +37,15 @@ def test_the_selector_picks_among_the_thirteen_tools_or_says_not_available(selec
         answer = selector_pb2_grpc.SelectorServiceStub(channel).SelectTool(request)
     assert (answer.tool, answer.degraded) == (tool, [])
     assert len(answer.selected) in ((1, 2, 3) if tool else (0,))
+
+
+def test_a_plain_request_is_offered_three_tools_at_most_and_find_tools(start_gateway, sample_api):
+    gateway = start_gateway({"sources": [sample_api.source()]}, "--selector-timeout=60")
+    with GatewayClient(gateway.grpc) as client:
+        for request, tool in [(MULTIPLY, "multiply"), ("What's the weather in Tokyo?", "get_weather")]:
+            offered = tool_names(json.loads(client.compose(request, model="any").request_json))
+            assert {tool, "find_tools"} <= set(offered)
+            assert len(offered) <= 4, offered
 
 
 def tools_worth(tokens):
@@ -83,7 +93,6 @@ def test_the_openai_client_gets_a_product_that_the_llm_asked_the_api_for(gateway
             text = reply.choices[0].message.content
     assert PRODUCT in text.replace(",", "")
     assert (reply.choices[0].finish_reason, reply.toolsift["ran"]) == ("stop", ["multiply"])
-    assert len(set(reply.toolsift["offered"]) - {"find_tools"}) <= 3
 
 
 def test_a_grpc_client_gets_a_product_that_the_llm_asked_the_api_for(gateway):

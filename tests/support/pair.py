@@ -73,7 +73,8 @@ def llama_cpp(tmp_path_factory):
     flags = ["--host", host, "--port", port, "--ctx-size", "8192", "--temp", "0", "--n-predict", "200"]
     template = files("toolsift_cli.demo.llm") / "tools.jinja"
     command = ["llama-server", "--model", _gguf(folder), "--jinja", "--chat-template-file", template, *flags]
-    with running(*command, "--log-disable") as server:
+    # Threads that spin while they wait would crawl on a loaded machine.
+    with running(*command, "--log-disable", "--poll", "0", env={"OMP_WAIT_POLICY": "passive"}) as server:
         while not answers_http(f"http://{address}/health"):
             assert server.poll() is None, server.stdout.read()
             time.sleep(POLL_S)

@@ -91,6 +91,9 @@ class Gateway:
     async def models(self) -> list[Json]:
         return await self._upstreams.models()
 
+    async def embed(self, model: str, body: bytes) -> bytes:
+        return await self._upstreams.serving(model).embed(body)
+
     def tools(self, caller: Caller) -> list[RegisteredTool]:
         return list(self.registry.catalog.only(caller.sources).values())
 

@@ -97,6 +97,12 @@ class Upstream:
             reply = await self._sdk().get(self._url("/models"), cast_to=httpx2.Response, options=self._options)
             return [model for model in _parsed(reply.content)["data"] or () if isinstance(model["id"], str)]
 
+    async def embed(self, body: bytes) -> bytes:
+        """Relay an embeddings request as it is: an application sends those to the same base URL."""
+        with _failures():
+            url = self._url("/embeddings")
+            return (await self._sdk().post(url, cast_to=httpx2.Response, content=body, options=self._options)).content
+
     async def _post(self, body: Json, *, stream: bool) -> httpx2.Response:
         content = wire.encode(self.compose(body))
         reply: httpx2.Response = await self._sdk().post(  # type: ignore[assignment]  # `cast_to` decides the type

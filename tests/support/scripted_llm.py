@@ -92,7 +92,7 @@ class ScriptedLLM:
 
     def __enter__(self):
         app = web.Application(client_max_size=2**27)
-        app.router.add_post("/v1/{route:chat/completions|responses}", self._answer)
+        app.router.add_post("/v1/{route:chat/completions|responses|embeddings}", self._answer)
         app.router.add_get("/v1/models", self._list_models)
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)

@@ -3,6 +3,7 @@
 import asyncio
 import importlib
 
+from starlette.responses import Response
 from starlette.types import ASGIApp
 
 from gateway_service import wire
@@ -40,6 +41,10 @@ class Api:
             if model["id"] == http.path_params["name"]:
                 return json_response(model)
         raise NotFoundError("no upstream lists this model")
+
+    async def embeddings(self, http: HttpRequest) -> ASGIApp:
+        model = str(wire.decode_object(http.body, "the body").get("model") or "")
+        return Response(await self._gateway.embed(model, http.body), media_type="application/json")
 
     async def tools(self, http: HttpRequest) -> ASGIApp:
         data = [

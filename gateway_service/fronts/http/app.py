@@ -38,6 +38,7 @@ def create_app(gateway: Gateway, access: Access, is_ready: Callable[[], bool]) -
     routes = [
         api_route("POST", "/v1/chat/completions", api.chat),
         api_route("POST", "/v1/compose", api.compose),
+        api_route("POST", "/v1/embeddings", api.embeddings),
         api_route("GET", "/v1/models", api.models),
         api_route("GET", "/v1/models/{name:path}", api.model),
         api_route("GET", "/v1/tools", api.tools),

@@ -134,6 +134,13 @@ def test_compose_shows_the_request_without_sending_it(rig):
     assert json.loads(rig.gateway().client.compose("weather", model="m").request_json) == composed["request"]
 
 
+def test_embeddings_are_relayed_to_the_models_upstream(rig):
+    body, vectors = {"model": "responses-embedder", "input": "weather"}, {"data": [{"embedding": [0.5]}]}
+    rig.llm.script(Step(body=vectors))
+    assert rig.gateway().web.post("/v1/embeddings", json=body).json() == vectors
+    assert (rig.llm.requests, rig.llm.headers[0]["authorization"]) == ([body], "Bearer responses-key")
+
+
 def test_models_and_tools_are_listed(rig):
     web = rig.gateway().web
     assert web.get("/v1/models").json()["data"] == [web.get("/v1/models/scripted").json()]

@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from selector_service.catalogs import Catalogs
 from selector_service.selector import Selector
@@ -42,7 +43,8 @@ async def serve(settings: ServerSettings, stop: asyncio.Event) -> None:
         if settings.metrics:
             await stack.enter_async_context(serve_metrics(settings.metrics, settings.key, settings.tls))
         loading, stopping = _load(settings.selector), asyncio.ensure_future(stop.wait())
-        await asyncio.wait([loading, stopping], return_when=asyncio.FIRST_COMPLETED)
+        either: list[asyncio.Future[Any]] = [loading, stopping]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if stop.is_set():
             return
         selector = loading.result()

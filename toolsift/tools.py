@@ -36,7 +36,10 @@ class Tool:
                 description, parameters = function.get("description") or "", function.get("parameters")
                 if not isinstance(description, str) or not isinstance(parameters, dict | None):
                     raise InvalidInputError(f"tool {name!r}: description must be text and parameters an object")
-                return cls(name, description, parameters or _no_arguments(), tuple(function.get("examples") or ()))
+                examples = function.get("examples") or []
+                if not isinstance(examples, list) or not all(isinstance(example, str) for example in examples):
+                    raise InvalidInputError(f"tool {name!r}: examples must be a list of texts")
+                return cls(name, description, parameters or _no_arguments(), tuple(examples))
         raise InvalidInputError("a function tool needs a name")
 
     @classmethod

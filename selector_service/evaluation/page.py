@@ -9,6 +9,7 @@ from selector_service.evaluation.report import Point, Report
 from selector_service.evaluation.tables import details, overall
 
 _TEMPLATES = Environment(loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True)
+_ROUND_STEPS: list[int] = [digit * 10**power for power in range(10) for digit in (1, 2, 5)]
 _LEFT, _RIGHT, _TOP, _BOTTOM = 60, 700, 20, 350
 
 
@@ -41,4 +42,4 @@ def plot(reports: Sequence[Report]) -> str:
 
 
 def _round_step(least: float) -> int:
-    return next(step * 10**power for power in range(12) for step in (1, 2, 5) if step * 10**power >= least)
+    return min(step for step in _ROUND_STEPS if step >= least)

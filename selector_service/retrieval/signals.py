@@ -37,7 +37,8 @@ def gather(query: Query, index: Index, lenses: Lenses) -> Evidence:
         probe = Probe(lens, reading.vectors(lens))
         return probe, probe.scores(index.vectors[position].tools)
 
-    probes, meaning = zip(*lenses.each(look), strict=True)
+    looks = lenses.each(look)
+    probes, meaning = [probe for probe, _ in looks], [scores for _, scores in looks]
     # Dividing by a unique word's rarity makes the scores of small and large catalogues comparable.
     wording = reading.word_scores(index.all_words) / np.float32(np.log(len(index.names) + 5))
     fused = reading.mix(*meaning) + wording

@@ -13,9 +13,9 @@ from selector_service.training.practice import Exercise, exercises, small_catalo
 
 FOLDS = (
     ("acebench", "clinc", "written_api"),
-    ("bfcl", "jmultiwoz", "written_small"),
+    ("bfcl", "jmultiwoz", "written_small", "written_work"),
     ("metatool", "sgd", "restbench"),
-    ("seal_tools", "xsid", "written_mcp"),
+    ("seal_tools", "xsid", "written_mcp", "written_everyday"),
 )
 """The sets that each fold leaves out, by the start of their names. Sets from one source share a start."""
 

@@ -15,7 +15,6 @@ from tqdm import tqdm
 
 from selector_service.training import adapter
 
-_SAVE_EVERY_S = 20.0
 _ARGUMENTS = ("input_ids", "attention_mask", "marker_pos", "marker_mask", "qtype", "position_ids", "option_ids")
 
 
@@ -40,6 +39,7 @@ class Student(NamedTuple):
 class Schedule:
     batch: int
     learning_rate: float
+    save_every_s: float = 20.0
 
 
 def train(student: Student, lessons: Sequence[Lesson], schedule: Schedule, progress_file: Path) -> None:
@@ -61,7 +61,7 @@ def train(student: Student, lessons: Sequence[Lesson], schedule: Schedule, progr
         optimiser.param_groups[0]["lr"] = schedule.learning_rate * min(20 * (step + 1) / steps, 1 - step / steps)
         optimiser.step()
         bar.set_postfix(loss=f"{loss.item():.2f}", refresh=False)
-        if step + 1 == steps or time.monotonic() - saved_at > _SAVE_EVERY_S:
+        if step + 1 == steps or time.monotonic() - saved_at > schedule.save_every_s:
             _save(model, optimiser, step + 1, progress_file)
             saved_at = time.monotonic()
     model.eval()

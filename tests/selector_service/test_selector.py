@@ -1,0 +1,150 @@
+import random
+import time
+from dataclasses import replace
+
+import pytest
+
+from selector_service.evaluation.measures import summary
+from selector_service.evaluation.outcomes import put_to
+from selector_service.retrieval.ranker import Ranker
+from selector_service.selector import Selector
+from toolsift.errors import DeadlineError
+from toolsift.selection import Query, Turn
+from toolsift.tools import Tool
+from toolsift_cli.demo.sample_api import sample_tools
+
+
+def tool(name, description, *required):
+    return Tool(
+        name, description, {"properties": {key: {"type": "string"} for key in required}, "required": [*required]}
+    )
+
+
+def names(selection):
+    return [entry.name for entry in selection.selected]
+
+
+@pytest.fixture(scope="module")
+def retrieval(retriever):
+    return Selector(retriever, Ranker.load(), None, "never")
+
+
+@pytest.fixture
+def ask(compact):
+    async def ask(text, *history, tools=None, **options):
+        turns = tuple(Turn(("user", "assistant")[at % 2], content) for at, content in enumerate(history))
+        return await compact.select(Query(text, turns), compact.index(tools or sample_tools()), **options)
+
+    return ask
+
+
+async def test_ranking_on_unseen_tools_does_not_get_worse(retrieval, compact, workshop):
+    alone = summary(await put_to(retrieval, [workshop], "retrieval"))
+    blended = summary(await put_to(compact, [workshop], "compact"))
+    assert alone["top_1"].value >= 0.65
+    assert alone["recall_at_5"].value >= 0.82
+    assert blended["top_1"].value >= 0.7
+    assert blended["injected_recall"].value >= 0.9
+    assert blended["injected_tools"].value <= 12
+    assert blended["no_tool_accuracy"].value >= 0.7
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Please add 3 and 5", "add"),
+        ("what's the weather today?", "get_weather"),
+        ("今日の天気は？", "get_weather"),
+        ("北京的天气怎么样", "get_weather"),
+        ("¿Cuántos euros son 20 dólares?", "convert_currency"),
+    ],
+)
+async def test_a_plain_request_gets_its_tool_and_two_others_at_most(ask, text, expected):
+    selection = await ask(text)
+    assert selection.tool == names(selection)[0] == expected
+    assert len(selection.selected) <= 3
+
+
+@pytest.mark.parametrize("text", ["I need a tool for going to space", "Thank you!", "ありがとう", "谢谢你"])
+async def test_small_talk_and_a_job_that_no_tool_does_get_nothing(ask, text):
+    selection = await ask(text)
+    assert (selection.tool, selection.selected) == ("", ())
+    assert len(selection.ranking) == 13
+
+
+async def test_a_follow_up_is_read_with_its_history(ask):
+    selection = await ask("Yes, do it", "Tell the landlord that the tap leaks", "Shall I send him an email?")
+    assert selection.tool == "send_email"
+
+
+async def test_a_change_of_subject_forgets_the_history(ask):
+    selection = await ask("Thanks. What's Toyota's share price?", "Will it rain in Oslo?", "Yes, rain is forecast.")
+    assert selection.tool == "get_stock_quote"
+
+
+async def test_each_job_in_a_request_gets_its_tool(ask):
+    text = "Get the forecast for Lyon, translate it into Japanese and email it to me"
+    assert {"get_weather", "translate_text", "send_email"} <= set(names(await ask(text)))
+    assert len((await ask(text, max_tools=2)).selected) == 2
+
+
+async def test_the_tool_that_supplies_an_id_comes_along(ask):
+    tools = [
+        *sample_tools(),
+        tool("search_vendors", "Search vendors by name.", "query"),
+        tool("get_balance_owed", "How much is owed.", "vendor_id"),
+    ]
+    assert {"search_vendors", "get_balance_owed"} <= set(names(await ask("How much do we owe Northwind?", tools=tools)))
+
+
+async def test_an_english_request_finds_a_tool_described_in_japanese_or_chinese(ask):
+    tools = [tool("t1", "会議室を予約します"), tool("t2", "查询快递包裹的物流状态"), tool("t3", "経費を精算します")]
+    assert (await ask("Book a meeting room for noon", tools=tools)).tool == "t1"
+    assert (await ask("Track the delivery of my parcel", tools=tools)).tool == "t2"
+
+
+async def test_examples_find_a_tool_whose_name_says_nothing(ask):
+    opaque = Tool("op_417", examples=("is the office printer out of toner", "printer jam on floor two"))
+    assert (await ask("the printer is broken again", tools=[*sample_tools(), opaque])).tool == "op_417"
+
+
+async def test_a_catalogue_of_one_tool_is_offered_only_when_it_fits(ask):
+    only = [tool("get_weather", "Get the weather forecast for a city.", "city")]
+    assert (await ask("Will it rain in Oslo?", tools=only)).tool == "get_weather"
+    assert (await ask("Transfer 50 euros to my savings account", tools=only)).tool == ""
+
+
+@pytest.mark.parametrize("template", ["{question}\n{paste}", "{paste}\n{question}"])
+async def test_a_question_at_either_end_of_a_huge_paste_is_found(ask, template):
+    paste = "The committee met on Tuesday and reviewed the minutes of its last meeting. " * 5000
+    assert "get_weather" in names(await ask(template.format(question="What's the weather in Oslo?", paste=paste)))
+
+
+async def test_a_long_shared_opening_does_not_hide_what_a_tool_does(ask):
+    opening = "This function belongs to the enterprise gateway and needs a valid session before use. " * 8
+    tools = [Tool(f"fn_{at}", opening + known.description) for at, known in enumerate(sample_tools())]
+    weather = [known.name for known in sample_tools()].index("get_weather")
+    assert (await ask("北京的天气怎么样", tools=tools)).tool == f"fn_{weather}"
+
+
+async def test_the_order_of_the_catalogue_changes_nothing(ask, workshop):
+    twins = [*workshop.tools, *(replace(known, name=known.name.swapcase()) for known in workshop.tools[:9])]
+    for seed, case in enumerate(workshop.cases[:10]):
+        first = await ask(case.query.text, tools=twins)
+        second = await ask(case.query.text, tools=random.Random(seed).sample(twins, len(twins)))
+        assert (first.ranking, first.selected) == (second.ranking, second.selected)
+
+
+async def test_auto_asks_laya_only_when_retrieval_is_unsure(ask, compact, retriever):
+    assert (await ask("what's the weather today?")).decided_by == "retrieval"
+    unsure = await ask("what's on tomorrow?")
+    assert (unsure.decided_by, unsure.calibrated, unsure.degraded) == ("compact", True, ())
+    always = Selector(retriever, Ranker.load(), compact.decider, "always")
+    assert (
+        await always.select(Query("what's the weather today?"), always.index(sample_tools()))
+    ).decided_by == "compact"
+
+
+async def test_work_whose_deadline_has_passed_is_not_started(ask):
+    with pytest.raises(DeadlineError):
+        await ask("what's on tomorrow?", deadline=time.monotonic() - 1)

@@ -1,6 +1,7 @@
 """The gateway's configuration file: reading it, saying what is wrong with it, and following its changes."""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable, Collection
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
@@ -21,8 +22,11 @@ from gateway_service.handlers.settings import SourceSettings
 from gateway_service.variables import Variables
 from gateway_service.watching import FileWatch
 from toolsift.errors import InvalidInputError, ToolsiftError
+from toolsift.logs import log_crash
+from toolsift.status import message_of
 
-_KINDS: dict[str, type[SourceSettings]] = {
+_RETRY_SECONDS = 10
+KINDS: dict[str, type[SourceSettings]] = {
     "openapi": OpenApiSettings,
     "mcp": McpSettings,
     "grpc": GrpcSettings,
@@ -36,10 +40,10 @@ _log = structlog.get_logger()
 def _of_its_kind(data: Any, info: ValidationInfo) -> Any:
     if not isinstance(data, dict):
         return data
-    kinds = [kind for kind in _KINDS if kind in data]
+    kinds = [kind for kind in KINDS if kind in data]
     if len(kinds) != 1:
-        raise ValueError(f"a source needs exactly one of the keys {', '.join(_KINDS)}; this has {', '.join(data)}")
-    return _KINDS[kinds[0]].model_validate(data, context=info.context)
+        raise ValueError(f"a source needs exactly one of the keys {', '.join(KINDS)}; this has {', '.join(data)}")
+    return KINDS[kinds[0]].model_validate(data, context=info.context)
 
 
 class Config(ChatSettings):
@@ -70,15 +74,21 @@ def inspect_config(path: Path, needs: Collection[str] = ()) -> Config:
 
 async def follow_config(config: Config, apply: Callable[[Config], Awaitable[None]]) -> NoReturn:
     """Apply each change to a loaded configuration, or to a file that it names. A broken change is only logged."""
-    path, watch = config._path, config._watch
+    path, watch, fault = config._path, config._watch, ""
     while True:
-        await watch.changed()
+        # A refused change is tried again, as the fault may be in a document or service that gets mended.
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(watch.changed(), _RETRY_SECONDS if fault else None)
         watch = FileWatch()
         try:
             await apply(await asyncio.to_thread(_load, path, watch, reloading=True))
-        except ToolsiftError as error:
-            _log.error("configuration not reloaded; the last good one stays", file=str(path), reason=str(error))
+        except Exception as error:  # noqa: BLE001 - whatever went wrong, later changes must still be followed
+            if fault != (fault := message_of(error)):
+                _log.error("configuration not reloaded; the last good one stays", file=str(path), reason=fault)
+                if not isinstance(error, ToolsiftError):
+                    log_crash(error)
         else:
+            fault = ""
             _log.info("configuration reloaded", file=str(path))
 
 
@@ -120,7 +130,7 @@ def _do_without(data: dict[str, Any], unset: dict[KeyPath, str], needs: Collecti
     needed = {}
     for at, problem in unset.items():
         match at:
-            case ("sources", int(index), str(key)) if key not in _KINDS and key != "name":
+            case ("sources", int(index), str(key)) if key not in KINDS and key != "name":
                 del data["sources"][index][key]
             case ("sources", _, _, _, *_):
                 pass  # A header or the like, which does no harm as it is.

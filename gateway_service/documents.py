@@ -57,9 +57,7 @@ def parse_document(data: bytes, name: str, *, settings: bool = False) -> Any:
     except json.JSONDecodeError as error:
         raise InvalidInputError(f"{name}: line {error.lineno}: not valid JSON: {error.msg}") from error
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        problem = " ".join(filter(None, [error.problem, error.context]))
-        raise InvalidInputError(f"{name}: line {line}: not valid YAML: {problem}") from error
+        raise InvalidInputError(f"{name}: {_yaml_fault(error, data)}") from error
     except (orjson.JSONEncodeError, RecursionError) as error:
         raise InvalidInputError(f"{name}: nested too deeply, or not valid Unicode") from error
     except (yaml.YAMLError, ValueError) as error:
@@ -76,6 +74,15 @@ def _parse(text: str, only_json: bool, settings: bool) -> Any:
         if only_json:
             raise
     return _YamlBuilder(str if settings else _typed, settings).build(yaml.parse(text, yaml.CSafeLoader))
+
+
+def _yaml_fault(error: yaml.MarkedYAMLError, data: bytes) -> str:
+    index = error.problem_mark.line if error.problem_mark else 0
+    line = b"".join(data.splitlines()[index : index + 1])
+    fault = f"line {index + 1}: not valid YAML: {' '.join(filter(None, [error.problem, error.context]))}"
+    if line.lstrip(b" ").startswith(b"\t"):
+        return f"{fault}; indent with spaces, not tabs"
+    return f"{fault}; put quotes around a value with ${{...}} inside brackets" if b"${" in line else fault
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -148,6 +155,8 @@ class _YamlBuilder:
         parent = self._open[-1]
         value: Any = event.value
         is_key = parent.key is None and isinstance(parent.value, dict)
+        if is_key and not event.style and value[:1].isspace():
+            raise ValueError("a full-width or no-break space is no indentation; indent with spaces")
         if not (is_key or event.style or event.tag in _STRING_TAGS):
             value = None if value in _NULLS else self._plain(value)
         self._size += len(event.value) + 1

@@ -10,6 +10,7 @@ import structlog
 from prometheus_client import Counter
 
 from gateway_service.handlers.base import Call, NotRunError, Runner, ToolError
+from gateway_service.handlers.redaction import redact, secrets_in
 from gateway_service.shortening import shorten
 from toolsift.logs import log_crash
 
@@ -78,6 +79,19 @@ def forwarding(run: Runner, names: Collection[str]) -> Runner:
     return forward
 
 
+def redacting(run: Runner, headers: Mapping[str, str]) -> Runner:
+    """Keep the secrets among `headers`, and among the forwarded ones, out of what a service echoes."""
+
+    async def scrub(call: Call) -> str:
+        secrets = [*secrets_in(headers), *secrets_in(call.forwarded)]
+        try:
+            return redact(await run(call), secrets)
+        except ToolError as error:
+            raise type(error)(redact(str(error), secrets)) from None
+
+    return scrub
+
+
 def limited(run: Runner, slots: asyncio.Semaphore, timeout_s: float) -> Runner:
     """Wait at most `timeout_s` for one of the source's slots, and as long again for the result."""
 
@@ -110,7 +124,10 @@ async def settle(run: Runner, call: Call, max_chars: int) -> ToolResult:
         content, outcome = str(error), "refused"
     except ToolError as error:
         content, outcome = str(error), "timeout" if isinstance(error, _TimeLimitError) else "error"
-    except Exception as error:  # noqa: BLE001
+    except (Exception, asyncio.CancelledError) as error:
+        # A tool's own cancelled future, or a closed gRPC channel, raises what a caller that left would.
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
         log_crash(error)
         content, outcome = f"The call failed inside the gateway ({type(error).__name__}).", "error"
     if len(content) > max_chars:

@@ -2,10 +2,12 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Literal
+
+import structlog
 
 from gateway_service.catalog import Catalog, RegisteredTool, Skipped
 from gateway_service.compaction import compact_tool
@@ -15,13 +17,14 @@ from gateway_service.handlers.settings import SourceSettings, ToolOverride
 from gateway_service.names import valid_name
 from gateway_service.policy import forwarding, limited
 from gateway_service.validation import ArgumentValidator
+from toolsift.logs import log_crash
 from toolsift.tools import Tool
 
 RESERVED_NAMES = ("find_tools", "call_tool")
 _NO_OVERRIDE = ToolOverride()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Offer:
     """One source's tools, under the names that they want."""
 
@@ -32,41 +35,38 @@ class Offer:
 def make_offer(
     listing: Listing, settings: SourceSettings, descriptions: Descriptions, slots: asyncio.Semaphore
 ) -> Offer:
-    offer = Offer(skipped=[Skipped(settings.name, name, reason) for name, reason in listing.skipped.items()])
+    tools, skipped = [], dict(listing.skipped)
     for operation in listing.operations:
-        override = settings.tools.get(operation.tool.name, _NO_OVERRIDE)
-        policy = _policy(operation, settings, override)
-        if not _matches(operation, settings.include) or _matches(operation, settings.exclude):
-            offer.skipped.append(Skipped(settings.name, operation.tool.name, "left out by include or exclude"))
+        name, override = operation.tool.name, _override(operation.tool.name, settings)
+        aliases, policy = _aliases(operation, settings), _policy(operation, settings, override)
+        if not _matches(aliases, settings.include) or _matches(aliases, settings.exclude):
+            skipped[name] = "left out by include or exclude"
         elif policy == "hide":
-            offer.skipped.append(Skipped(settings.name, operation.tool.name, "hidden by writes: hide"))
+            skipped[name] = "hidden by writes: hide"
+        elif (shown := _as_shown(descriptions.apply(operation.tool), settings, override)) is None:
+            skipped[name] = "its definition is malformed"
         else:
-            runner = limited(operation.run, slots, override.timeout_s or settings.timeout_s)
-            registered = RegisteredTool(
-                _as_shown(descriptions.apply(operation.tool), settings, override),
-                settings.name,
-                policy,
-                override.pin or _matches(operation, settings.pin),
-                ArgumentValidator(operation.schema),
-                forwarding(runner, settings.forward_headers),
-                settings.max_result_chars,
+            pinned, validator = override.pin or _matches(aliases, settings.pin), ArgumentValidator(operation.schema)
+            run = limited(operation.run, slots, override.timeout_s or settings.timeout_s)
+            run = forwarding(run, settings.forward_headers)
+            tools.append(
+                RegisteredTool(shown, settings.name, policy, pinned, validator, run, settings.max_result_chars)
             )
-            offer.tools.append(registered)
-    return offer
+    return Offer(tools, [Skipped(settings.name, name, reason) for name, reason in skipped.items()])
 
 
 def wanted_name(name: str, settings: SourceSettings) -> str:
     """The name that a source's tool gets unless another tool wants it too."""
-    return settings.tools.get(name, _NO_OVERRIDE).name or valid_name(settings.prefix + name)
+    return _override(name, settings).name or valid_name(settings.prefix + name)
 
 
-def unmatched(settings: SourceSettings, operations: list[Operation]) -> list[str]:
+def unmatched(settings: SourceSettings, operations: Iterable[Operation]) -> list[str]:
     """The overrides and patterns that name no tool: a misspelt one would leave a write exposed without a word."""
-    names = {operation.tool.name for operation in operations}
+    aliases = {alias for operation in operations for alias in _aliases(operation, settings)}
     patterns = (*settings.include, *settings.exclude, *settings.pin)
     return [
-        *(name for name in settings.tools if name not in names),
-        *(pattern for pattern in patterns if not any(_matches(operation, [pattern]) for operation in operations)),
+        *(name for name in settings.tools if name not in aliases),
+        *(pattern for pattern in patterns if not _matches(aliases, [pattern])),
     ]
 
 
@@ -85,15 +85,22 @@ def merge(offers: Mapping[str, Offer]) -> Catalog:
             else:
                 taken.add(name)
                 tools.append(replace(entry, tool=replace(entry.tool, name=name)))
+    if contested := [name for name, count in wanted.items() if count > 1]:
+        structlog.get_logger().warning("tools share a name, so each has its source's before it", names=contested[:50])
     return Catalog(tools, skipped)
 
 
-def _matches(operation: Operation, patterns: Iterable[str]) -> bool:
-    return any(
-        fnmatchcase(text.lower(), pattern.lower())
-        for pattern in patterns
-        for text in (operation.tool.name, *operation.labels)
-    )
+def _override(name: str, settings: SourceSettings) -> ToolOverride:
+    return settings.tools.get(name) or settings.tools.get(valid_name(settings.prefix + name), _NO_OVERRIDE)
+
+
+def _aliases(operation: Operation, settings: SourceSettings) -> tuple[str, ...]:
+    """People name a tool as its source does, or as `toolsift tools` shows it."""
+    return operation.tool.name, wanted_name(operation.tool.name, settings), *operation.labels
+
+
+def _matches(aliases: Collection[str], patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(alias.lower(), pattern.lower()) for pattern in patterns for alias in aliases)
 
 
 def _policy(
@@ -106,7 +113,13 @@ def _policy(
     return override.writes or settings.writes
 
 
-def _as_shown(tool: Tool, settings: SourceSettings, override: ToolOverride) -> Tool:
+def _as_shown(tool: Tool, settings: SourceSettings, override: ToolOverride) -> Tool | None:
     description = override.description or tool.description
     examples = (*override.examples, *tool.examples)
-    return compact_tool(Tool(wanted_name(tool.name, settings), description, tool.parameters, examples))
+    try:
+        shown = compact_tool(Tool(wanted_name(tool.name, settings), description, tool.parameters, examples))
+        shown.to_proto()
+    except Exception as error:  # noqa: BLE001 - one source's bad tool must not cost everyone their catalogue
+        log_crash(error)
+        return None
+    return shown

@@ -2,8 +2,8 @@
 
 import asyncio
 import contextlib
+import weakref
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import Self
 
 import structlog
@@ -14,8 +14,9 @@ from gateway_service.feed import Feed
 from gateway_service.handlers.base import Listing
 from gateway_service.handlers.live import BackendStream, LiveHandler, LiveSettings
 from gateway_service.handlers.settings import SourceSettings
-from gateway_service.registration import Offer, make_offer, merge, unmatched, wanted_name
-from toolsift.errors import ConflictError, ForbiddenError, InvalidInputError
+from gateway_service.registration import Offer, merge, unmatched, wanted_name
+from gateway_service.source import Source
+from toolsift.errors import ConflictError, InvalidInputError
 from toolsift.v1 import backend_pb2
 
 # A source that takes longer than this to answer joins later.
@@ -25,31 +26,6 @@ _LOGGED_NAMES = 50
 _log = structlog.get_logger()
 
 
-@dataclass(eq=False)
-class _Source:
-    settings: SourceSettings
-    descriptions: Descriptions
-    feed: Feed
-    slots: asyncio.Semaphore
-    configured: bool = True
-    # The feed from before a change of settings, which serves until the new one has listed.
-    standby: Feed | None = None
-    offer: Offer = field(default_factory=Offer)
-    offered: Listing | None = None
-
-    @property
-    def serving(self) -> Feed:
-        return self.standby if self.standby and self.feed.listing is None else self.feed
-
-    def update(self) -> bool:
-        """Bring the offer up to the listing, and say whether it changed."""
-        listing = self.serving.listing
-        if listing is None or listing is self.offered:
-            return False
-        self.offer, self.offered = make_offer(listing, self.settings, self.descriptions, self.slots), listing
-        return True
-
-
 class Registry:
     """Keeps `catalog` current while it is entered. With `listing_only`, sources need no address or credentials."""
 
@@ -57,9 +33,10 @@ class Registry:
         self.catalog = Catalog()
         self._first = sources
         self._listing_only = listing_only
-        self._sources: dict[str, _Source] = {}
-        self._published: list[_Source] = []
+        self._sources: dict[str, Source] = {}
+        self._offers: dict[str, Offer] = {}
         self._feeds: set[Feed] = set()
+        self._backends: weakref.WeakSet[BackendStream] = weakref.WeakSet()
         self._closing: set[asyncio.Task[None]] = set()
         self._leases: set[asyncio.Future[None]] = set()
         self._publishing = asyncio.Lock()
@@ -112,6 +89,8 @@ class Registry:
 
     async def apply(self, sources: Sequence[SourceSettings]) -> None:
         """Put these sources in force, or raise `InvalidInputError` and change nothing."""
+        for backend in self._backends:
+            backend.end_if_forbidden()
         parts = [part for source in sources for part in source.parts()]
         overlays = await asyncio.to_thread(lambda: [_descriptions(part) for part in parts])
         wanted = {part.label: self._source(part, overlay) for part, overlay in zip(parts, overlays, strict=True)}
@@ -130,15 +109,15 @@ class Registry:
     async def serve_tools(
         self, requests: AsyncIterable[backend_pb2.ServeToolsRequest], may_serve: Callable[[str], bool]
     ) -> AsyncGenerator[backend_pb2.ServeToolsResponse, None]:
-        """Answer one `ServeTools` stream. The backend's tools exist while it lasts."""
+        """Answer one `ServeTools` stream. `may_serve` is asked again at each `apply`, as the keys may have changed."""
 
         async def admit(backend: BackendStream) -> None:
-            if not may_serve(backend.source):
-                raise ForbiddenError(f"this key may not serve {backend.source!r}; add that name to its `serve`")
             async with self._admitting:
                 await self._live_handler(backend).join(backend)
 
-        async with contextlib.aclosing(BackendStream().converse(requests, admit)) as responses:
+        backend = BackendStream(may_serve)
+        self._backends.add(backend)
+        async with contextlib.aclosing(backend.converse(requests, admit)) as responses:
             async for response in responses:
                 yield response
 
@@ -153,24 +132,21 @@ class Registry:
         if clash := taken.intersection(wanted_name(name, settings) for name in backend.operations):
             raise ConflictError(f"another source has a tool named {min(clash)!r}; rename it, or set a `prefix`")
         if not known:
-            known = [self._source(settings, Descriptions())]
-            known[0].configured = False
+            known = [self._source(settings, Descriptions(), configured=False)]
             self._sources[settings.label] = known[0]
             self._feeds.add(known[0].feed)
         handler = known[0].feed.handler
         assert isinstance(handler, LiveHandler)
         return handler
 
-    def _source(self, settings: SourceSettings, descriptions: Descriptions) -> _Source:
+    def _source(self, settings: SourceSettings, descriptions: Descriptions, *, configured: bool = True) -> Source:
         """Keep as much of the source that has this label as the settings allow."""
         old = self._sources.get(settings.label)
         if old and old.settings.has_same_handler(settings):
-            if old.configured and (old.settings, old.descriptions) == (settings, descriptions):
-                return old
-            return _Source(settings, descriptions, old.feed, old.slots, standby=old.standby)
+            return old.under(settings, descriptions)
         feed = Feed(settings.label, settings.handler(listing_only=self._listing_only), self._publish)
         slots = asyncio.Semaphore(settings.max_concurrent_calls)
-        return _Source(settings, descriptions, feed, slots, standby=old.serving if old and old.configured else None)
+        return Source(settings, descriptions, feed, slots, configured, old.standby_for(settings) if old else None)
 
     async def _first_attempts(self, feeds: dict[str, Feed]) -> None:
         with contextlib.suppress(TimeoutError):
@@ -182,21 +158,18 @@ class Registry:
 
     async def _publish(self) -> None:
         async with self._publishing:
-            sources = list(self._sources.values())
-            if (catalog := await asyncio.to_thread(self._merge, sources)) is not None:
+            sources = dict(self._sources)
+            in_use = {feed for source in sources.values() for feed in (source.feed, source.serving)}
+            offers = await asyncio.to_thread(lambda: {label: each.updated_offer() for label, each in sources.items()})
+            if offers != self._offers:
+                catalog = await asyncio.to_thread(merge, offers)
                 _log_changes(self.catalog, catalog)
-                self.catalog, self._published = catalog, sources
+                self.catalog, self._offers = catalog, offers
                 self._change.set()
                 self._change = asyncio.Event()
             # Whoever changed the sources meanwhile publishes next.
-            if sources == list(self._sources.values()):
-                self._retire(self._feeds - {feed for source in sources for feed in (source.feed, source.serving)})
-
-    def _merge(self, sources: list[_Source]) -> Catalog | None:
-        updated = [source for source in sources if source.update()]
-        if updated or sources != self._published:
-            return merge({source.settings.label: source.offer for source in sources})
-        return None
+            if sources == self._sources:
+                self._retire(self._feeds - in_use)
 
     def _retire(self, feeds: Iterable[Feed]) -> None:
         async def close(feed: Feed, leases: set[asyncio.Future[None]]) -> None:

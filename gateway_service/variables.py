@@ -58,5 +58,7 @@ class Variables:
         self._watch.add(path)
         try:
             return path.read_text(encoding="utf-8-sig").strip()
+        except UnicodeDecodeError as error:
+            raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from error
         except OSError as error:
             raise ValueError(f"{path} cannot be read: {error.strerror}") from error

@@ -13,7 +13,7 @@ from pydantic import ValidationError, field_validator
 
 from gateway_service.handlers.base import Call, Handler, Listing, NotRunError, Operation, ToolError
 from gateway_service.handlers.settings import SourceSettings
-from toolsift.errors import InvalidInputError, UnavailableError
+from toolsift.errors import ForbiddenError, InvalidInputError, ToolsiftError, UnavailableError
 from toolsift.tools import Tool
 from toolsift.v1 import backend_pb2 as pb
 
@@ -50,7 +50,8 @@ class _Declared(NamedTuple):
 class BackendStream:
     """The gateway's end of one backend's stream."""
 
-    def __init__(self) -> None:
+    def __init__(self, may_serve: Callable[[str], bool]) -> None:
+        self._may_serve = may_serve
         self.source = ""
         self.operations: dict[str, _Declared] = {}
         self.waiting: dict[str, asyncio.Future[pb.BackendResult | None]] = {}
@@ -78,6 +79,13 @@ class BackendStream:
 
     def end(self, reason: Exception | None) -> None:
         self._outbox.put_nowait(reason)
+
+    def end_if_forbidden(self) -> None:
+        try:
+            if self.source:
+                self._require_right(self.source)
+        except ToolsiftError as error:
+            self.end(error)
 
     async def call(self, name: str, call: Call) -> str:
         call_id = str(next(self._call_ids))
@@ -122,7 +130,12 @@ class BackendStream:
         else:
             self.end(None)
 
+    def _require_right(self, source: str) -> None:
+        if not self._may_serve(source):
+            raise ForbiddenError(f"this key may not serve {source[:100]!r}; add that name to its `serve`")
+
     def _declare(self, declaration: pb.Declaration) -> None:
+        self._require_right(declaration.source)
         if self.source not in ("", declaration.source):
             raise InvalidInputError("a stream serves one source; open another stream for another source")
         if len(declaration.tools) > MAX_DECLARED_TOOLS:

@@ -1,10 +1,11 @@
 """The options that every source has. Each kind of source adds its own in a subclass."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, SecretStr, StringConstraints
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, SecretStr
 from yarl import URL
 
 from gateway_service.handlers.base import Handler
@@ -34,11 +35,24 @@ def _one_line(secret: SecretStr) -> SecretStr:
     return SecretStr(text)
 
 
+def _spelled(pattern: str, remedy: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(remedy)
+        return text
+
+    return AfterValidator(check)
+
+
 WebAddress = Annotated[str, AfterValidator(web_address)]
 HeaderValue = Annotated[SecretStr, AfterValidator(_one_line)]
 WritePolicy = Literal["ask", "run", "hide"]
 _Writes = Annotated[WritePolicy, BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)]
-HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.-]+$", to_lower=True)]
+HeaderName = Annotated[str, _spelled(r"[A-Za-z0-9_.-]+", "should be one header's name"), AfterValidator(str.lower)]
+_SourceName = Annotated[str, _spelled(r"\w[\w .-]{0,63}", "should be 1 to 64 letters, digits, spaces, '_', '.' or '-'")]
+_ToolName = Annotated[str, _spelled(r"[A-Za-z0-9_-]{1,64}", "should be 1 to 64 letters, digits, '_' or '-', in ASCII")]
+_Prefix = Annotated[str, _spelled(r"[A-Za-z0-9_-]{0,32}", "should be up to 32 letters, digits, '_' or '-', in ASCII")]
+_Patterns = Several[Annotated[str, _spelled(r"[^,]+", "write several as a list, such as [get_*, list_*]")]]
 
 _HANDLER_KEYS = frozenset({"name", "forward_headers", "max_response_bytes", "max_concurrent_calls"})
 
@@ -46,7 +60,7 @@ _HANDLER_KEYS = frozenset({"name", "forward_headers", "max_response_bytes", "max
 class ToolOverride(Settings):
     """What the configuration says of one tool, over what its source says."""
 
-    name: str | None = Field(None, pattern=r"^[A-Za-z0-9_-]{1,64}$")
+    name: _ToolName | None = None
     description: str | None = None
     examples: Several[str] = ()
     read_only: bool | None = None
@@ -58,13 +72,13 @@ class ToolOverride(Settings):
 class SourceSettings(Settings):
     """A handler reads only its subclass's keys and `_HANDLER_KEYS`. The rest is policy, which changes around it."""
 
-    name: str = Field(pattern=r"^[\w][\w .-]{0,63}$")
+    name: _SourceName
     writes: _Writes = "ask"
     trust_read_only: bool = True
-    include: Several[str] = ("*",)
-    exclude: Several[str] = ()
-    pin: Several[str] = ()
-    prefix: str = Field("", pattern=r"^[A-Za-z0-9_-]{0,32}$")
+    include: _Patterns = ("*",)
+    exclude: _Patterns = ()
+    pin: _Patterns = ()
+    prefix: _Prefix = ""
     tools: dict[str, ToolOverride] = Field(default_factory=dict)
     descriptions: WatchedPath | None = None
     forward_headers: Several[HeaderName] = ()

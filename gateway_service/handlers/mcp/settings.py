@@ -87,8 +87,13 @@ class McpSettings(SourceSettings):
         return [self.model_copy(update={"mcp": {name: server}}) for name, server in self._servers.items()]
 
     @property
+    def server_name(self) -> str:
+        """What the file calls this part's server; empty without a file."""
+        return next(iter(self._servers), "")
+
+    @property
     def label(self) -> str:
-        return "/".join(filter(None, [self.name, *self._servers]))
+        return f"{self.name}/{self.server_name}" if self.server_name else self.name
 
     def handler(self, *, listing_only: bool) -> Handler:
         from gateway_service.handlers.mcp.handler import McpHandler

@@ -1,0 +1,72 @@
+import contextlib
+import json
+
+import httpx2
+import pytest
+from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
+
+KEYS = [
+    {"name": "admin", "key": "admin-key", "approve": True},
+    {"name": "post", "key": "post-key", "sources": ["post"]},
+]
+
+
+@pytest.fixture(params=["auto", "legacy"])
+def host(request, rig):
+    """The official client, on the current revision and on the one before it."""
+
+    @contextlib.asynccontextmanager
+    async def connect(key="admin-key"):
+        url = f"{rig.gateway(keys=KEYS).url}/mcp"
+        async with (
+            httpx2.AsyncClient(headers={"authorization": f"Bearer {key}"}, trust_env=False, timeout=60) as http,
+            Client(streamable_http_client(url, http_client=http), mode=request.param) as client,
+        ):
+            yield client
+
+    return connect
+
+
+async def found(client, query):
+    result = await client.call_tool("find_tools", {"query": query})
+    return {tool["name"]: tool for tool in json.loads(result.content[0].text)["tools"]}
+
+
+async def test_a_host_sees_two_tools_and_reaches_the_rest_through_them(host, rig):
+    async with host() as client:
+        assert [tool.name for tool in (await client.list_tools()).tools] == ["find_tools", "call_tool"]
+        assert "text" in (await found(client, "the weather please"))["weather"]["parameters"]["properties"]
+        result = await client.call_tool("call_tool", {"name": "weather", "arguments": {"text": "東京"}})
+    assert (result.is_error, json.loads(result.content[0].text)["from"]) == (False, "weather")
+    assert rig.api.calls[0].arguments == {"text": "東京"}
+
+
+async def test_call_tool_approves_nothing_even_with_a_key_that_may(host, rig):
+    async with host() as client:
+        assert (await found(client, "mail"))["mail"]["needs_approval"]
+        asked = await client.call_tool("call_tool", {"name": "mail", "arguments": {"text": "a"}})
+        await client.call_tool("call_tool", {"name": "mail", "arguments": {"text": "a"}, "approved": True})
+        await client.call_tool("call_tool", {"name": "note", "arguments": '{"text": "a"}'})
+    assert (asked.is_error, "approval" in asked.content[0].text) == (True, True)
+    assert rig.api.names == ["note"]
+
+
+async def test_a_key_finds_and_calls_only_its_own_sources(host, rig):
+    async with host("post-key") as client:
+        assert (await found(client, "weather")).keys() <= {"mail"}
+        assert (await client.call_tool("call_tool", {"name": "weather"})).is_error
+    assert rig.api.calls == []
+
+
+async def test_a_models_mistake_is_a_result_that_it_can_read(host, rig):
+    mistakes = [("find_tools", {}), ("weather", {}), ("call_tool", {"name": "note", "arguments": {"text": 1}})]
+    async with host() as client:
+        assert [(await client.call_tool(*mistake)).is_error for mistake in mistakes] == [True] * 3
+    assert rig.api.calls == []
+
+
+def test_the_face_needs_a_key_and_refuses_other_sites_pages(rig):
+    listing = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
+    assert rig.gateway(keys=KEYS).web.post("/mcp", json=listing).status_code == 401
+    assert rig.gateway().web.post("/mcp", json=listing, headers={"origin": "https://example.com"}).status_code == 403

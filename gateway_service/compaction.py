@@ -124,7 +124,7 @@ class _Outline:
         shown: Json = {"type": types[0] if len(types) == 1 else types} if types else {}
         steps: list[_Step] = []
         if place.ends_at(schema):
-            flat = {"enum": flat.get("enum", [])}
+            flat = {"enum": flat.get("enum", []), "items": {"type": types_of(fold(flat.get("items"), self._root))}}
         if "anyOf" in flat and "properties" not in flat:
             shown = {}
             self._unions.append(shown)

@@ -48,7 +48,7 @@ def _gantt(tasks: Sequence[Task]) -> str:
         return f"left:{(start - first).days / span:.2%};width:{length / span:.2%}"
 
     step = -(-span // _MAX_TICKS)
-    ticks = (first + timedelta(days=at) for at in range(0, span, step))
+    ticks = (first + timedelta(days=at) for at in range(0, span - step + 1, step))
     axis = "".join(f'<span style="{place(day, step)}">{day:%Y-%m-%d}</span>' for day in ticks)
     rows = []
     for task, start, end, message in tasks:

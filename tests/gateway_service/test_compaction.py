@@ -57,6 +57,7 @@ def test_a_top_level_union_becomes_one_object_that_requires_what_every_branch_do
 
 def test_a_cycle_is_cut_with_an_open_object():
     assert shown(record(next={"$ref": "#"})) == record(next=record(next=record() | OPEN))
+    assert shown(record(all=array({"$ref": "#"}))) == record(all=array(record(all=array(record() | OPEN))))
 
 
 def test_required_arguments_then_optional_ones_then_their_insides_fill_the_budget():

@@ -14,7 +14,9 @@ from toolsift.tools import Json
 
 _DEFAULT_STYLES = {"path": "simple", "query": "form", "querystring": "form", "header": "simple", "cookie": "form"}
 # These judge an object as a whole, so they would misjudge one that parameters were mixed into.
-_WHOLE_OBJECT = frozenset({"anyOf", "not", "if", "enum", "patternProperties", "propertyNames", "maxProperties"})
+_WHOLE_OBJECT = frozenset(
+    {"anyOf", "not", "if", "enum", "patternProperties", "propertyNames", "minProperties", "maxProperties"}
+)
 
 
 class Arguments:

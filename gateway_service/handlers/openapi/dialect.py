@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import Any
+from functools import partial
 
 from gateway_service.handlers.openapi.constraints import compiles, own_keywords
 from gateway_service.handlers.openapi.document import Document, flag, listed
@@ -27,7 +27,8 @@ class Definitions:
         self._users: defaultdict[str, set[str]] = defaultdict(set)
         self._faults: dict[str, str] = {}
         self._untranslated: list[str] = []
-        self._with_required: list[Json] = []
+        # What can be done only once every `$ref` has been followed.
+        self._finishing: list[Callable[[], None]] = []
 
     def translate(self, schema: object) -> Json:
         """Return a schema whose `$ref`s point into `$defs`, or raise `InvalidInputError` if any leads nowhere."""
@@ -39,8 +40,8 @@ class Definitions:
         for in_unions in (False, True):
             for key in added:
                 self._break_cycles(key, in_unions)
-        while self._with_required:
-            self._excuse_read_only(self._with_required.pop())
+        while self._finishing:
+            self._finishing.pop()()
         if broken := uses & self._faults.keys():
             raise InvalidInputError(self._faults[min(broken)])
         return translated
@@ -86,7 +87,7 @@ class Definitions:
         if required := [name for name in listed(schema.get("required")) if isinstance(name, str)]:
             result["required"] = required
         if required or "allOf" in result:
-            self._with_required.append(result)
+            self._finishing.append(partial(self._excuse_read_only, result))
         return _or_null(result) if flag(schema.get("nullable") or schema.get("x-nullable")) else result
 
     def _subschemas(self, schema: Json, translate: Callable[[object], Json]) -> Json:
@@ -101,10 +102,29 @@ class Definitions:
         for keyword, is_name in (("properties", bool), ("patternProperties", compiles)):
             if isinstance(children := schema.get(keyword), dict):
                 result[keyword] = {name: translate(child) for name, child in children.items() if is_name(name)}
-        if "discriminator" in schema and "oneOf" in result:
-            # The discriminator tells the branches apart, so a value may well match several.
-            result["anyOf"] = _tagged(result.pop("oneOf"), schema["oneOf"], schema["discriminator"])
+        if "discriminator" in schema:
+            self._discriminate(schema, result)
         return result
+
+    def _discriminate(self, schema: Json, result: Json) -> None:
+        union = "oneOf" if "oneOf" in result else "anyOf"
+        if union not in result:
+            # The value is of some subtype, with fields that this schema does not list.
+            result.setdefault("additionalProperties", True)
+            return
+        # The discriminator tells the branches apart, so a value may well match several.
+        result["anyOf"] = result.pop(union)
+        for branch, original in zip(result["anyOf"], schema[union], strict=True):
+            match schema["discriminator"], original:
+                case {"propertyName": str(name), **rest}, {"$ref": str(reference)}:
+                    self._finishing.append(partial(self._tag, branch, name, _last_step(reference), rest.get("mapping")))
+
+    def _tag(self, branch: Json, name: str, target: str, mapping: object) -> None:
+        """Give a branch the values that are mapped to it, or else its schema's name, unless it lists its own."""
+        tags = [tag for tag, to in mapping.items() if _last_step(to) == target] if isinstance(mapping, dict) else []
+        if tags or "enum" not in self.fold(self.fold(branch).get("properties", {}).get(name, {})):
+            branch["properties"] = branch.get("properties", {}) | {name: {"enum": tags or [target]}}
+            branch["required"] = [*branch.get("required", ()), name]
 
     def _break_cycles(self, key: str, in_unions: bool) -> None:
         """Stop a schema from containing itself with no property between, which no validator would finish checking.
@@ -143,18 +163,6 @@ def _references_in_place(schema: Json, in_unions: bool = True) -> Iterator[Json]
     for keyword in ("allOf", *UNIONS) if in_unions else ("allOf",):
         for member in schema.get(keyword, ()):
             yield from _references_in_place(member, in_unions)
-
-
-def _tagged(branches: list[Json], originals: list[Any], discriminator: object) -> list[Json]:
-    """Give each branch the discriminator's values that are mapped to it."""
-    match discriminator:
-        case {"propertyName": str(name), "mapping": dict(mapping)}:
-            for branch, original in zip(branches, originals, strict=True):
-                target = _last_step(original.get("$ref")) if isinstance(original, dict) else ""
-                if tags := [tag for tag, reference in mapping.items() if _last_step(reference) == target]:
-                    branch["properties"] = branch.get("properties", {}) | {name: {"enum": tags}}
-                    branch["required"] = [*branch.get("required", ()), name]
-    return branches
 
 
 def _last_step(reference: object) -> str:

@@ -79,6 +79,18 @@ async def test_subtypes_that_extend_the_union_listing_them_are_told_apart_by_the
     assert not await accepts(source, {"cat": {"lives": 9}})
 
 
+async def test_without_a_mapping_a_branch_is_known_by_its_own_values_or_else_by_its_name(load):
+    pet = {"oneOf": [ref("Cat"), ref("Dog")], "discriminator": {"propertyName": "kind"}}
+    source = await load(taking(record(pet=pet), Cat=record(kind=STRING), Dog=record(kind={"enum": ["hound"]})))
+    branches = source.shown("op")["properties"]["pet"]["anyOf"]
+    assert [branch["properties"]["kind"]["enum"] for branch in branches] == [["Cat"], ["hound"]]
+
+
+async def test_a_parent_with_a_discriminator_takes_its_subtypes_fields(load):
+    source = await load(taking(record(kind=STRING) | {"discriminator": "kind"}))
+    assert await accepts(source, {"kind": "Cat", "lives": 9})
+
+
 async def test_schemas_that_only_name_each_other_allow_anything(load):
     source = await load(taking(record(v=ref("A")), A=ref("B"), B={"anyOf": [ref("A"), STRING]}))
     assert await accepts(source, {"v": 1})

@@ -122,7 +122,8 @@ class Gateway:
             return await writes.run(tool, arguments, context)
 
     async def prepare_selectors(self) -> asyncio.Task[None]:
-        """Have the registered tools indexed. The task ends once a selector has them, which may be never."""
+        """Call it when the registered tools change. The task ends once a selector has them, which may be never."""
+        self._toolboxes.clear()
         toolbox = await self._toolboxes.get(self.registry.catalog)
         return self._selecting.prepare(self._selecting.candidates(toolbox.key, toolbox.siftable))
 

@@ -73,7 +73,8 @@ class CallAssembler:
         if current is None:
             return known if index is None else None
         if call_id and not known:
-            return None if current.name else current
+            goes_on = current.name == name and piece and not piece.startswith("{") and not current.is_closed_json()
+            return current if not current.name or (goes_on and current.pieces) else None
         # Where calls share an id, the index decides; where they share an index, the id does.
         call = known if known and current.given_id != call_id else current
         starts_again = not call_id and piece.startswith("{") and call.is_closed_json()

@@ -71,7 +71,7 @@ class Triage:
         if not is_function(call) or name in box.own:
             return True
         ours = box.siftable_count and name in (box.finder_name, box.dispatcher_name)
-        return self._relaying and not ours and name not in box.exclude
+        return self._relaying and not ours and name not in box.excluded_own
 
     async def _sort_ours(self, call: Json, turn: Turn) -> None:
         name, offer = name_of(call), self._offer

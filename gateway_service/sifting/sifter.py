@@ -39,7 +39,7 @@ class Sifter:
         """`messages` is the request's transcript with the calls that ran here restored."""
         choice, controls = ToolChoice.read(request.body.get("tool_choice")), request.controls
         _require_known(toolbox, "tool_choice", choice.only or ())
-        _require_known(toolbox, "pin", (name for name in controls.pin if name not in toolbox.exclude))
+        _require_known(toolbox, "pin", set(controls.pin).difference(controls.exclude))
         block = Block(controls.max_tools, evicts=inject == "tools")
         if not toolbox.siftable_count:
             return Offer(toolbox, block, choice, None)

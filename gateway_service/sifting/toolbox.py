@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import hashlib
-import weakref
+import itertools
 from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from cachetools import LRUCache
 
@@ -25,13 +27,20 @@ _CACHE_BYTES = 32 * 2**20
 _THREAD_ABOVE_BYTES = 2**18
 
 
+class _Contents(NamedTuple):
+    """Stands for a catalogue, by a number that is never used again, and for what the caller sent."""
+
+    serial: int
+    digest: bytes
+
+
 class Toolbox:
     """The caller's own tools, and the registered ones that it may use. On a shared name, the caller's wins."""
 
     def __init__(
-        self, catalog: Catalog, tools: Sequence[Json], digest: bytes, exclude: frozenset[str], sift_above: float
+        self, catalog: Catalog, tools: Sequence[Json], exclude: frozenset[str], sift_above: float, contents: _Contents
     ) -> None:
-        self.exclude = exclude
+        self.excluded_own = exclude.intersection(map(name_of, tools))
         self.declared = [(name_of(tool), tool) for tool in tools if name_of(tool) not in exclude]
         """The caller's tools in its own order, those of types that we do not know included."""
         self.own = {name: tool for name, tool in self.declared if name and is_function(tool)}
@@ -49,9 +58,9 @@ class Toolbox:
         self.total_tokens = self.unknown_tokens + own_tokens + catalog.tokens - sum(catalog[n].tokens for n in removed)
         self.sifts_own = own_tokens > sift_above
         self.siftable_count = len(self.registered) + self.sifts_own * len(self.own)
-        self.key: Hashable = (weakref.ref(catalog), removed, (digest, exclude) if self.sifts_own else None)
+        self.key: Hashable = (contents.serial, removed, contents.digest if self.sifts_own else None)
         """Equal for toolboxes whose siftable tools are the same."""
-        self.weight = 1024 + 32 * (own_tokens + self.unknown_tokens) + 4 * catalog.tokens
+        self.weight = 1024 + 32 * (own_tokens + self.unknown_tokens) + 100 * len(catalog)
         self._own_siftable = [_readable(tool) for tool in self.own.values()] if self.sifts_own else []
 
     def is_siftable(self, name: str) -> bool:
@@ -77,18 +86,24 @@ class Toolboxes:
 
     def __init__(self) -> None:
         self._cache: LRUCache[Hashable, Toolbox] = LRUCache(_CACHE_BYTES, lambda box: min(box.weight, _CACHE_BYTES))
+        self._serials: WeakKeyDictionary[Catalog, int] = WeakKeyDictionary()
+        self._count = itertools.count()
 
     async def get(
         self, catalog: Catalog, tools: Sequence[Json] = (), exclude: Sequence[str] = (), sift_above: float = 0
     ) -> Toolbox:
         """The caller's `tools` are sifted only if they have more tokens than `sift_above`."""
-        raw = wire.encode(tools)
-        digest, excluded = hashlib.sha256(raw).digest(), frozenset(exclude)
-        key = (catalog, digest, excluded, sift_above)
-        if (toolbox := self._cache.get(key)) is None:
-            build = partial(Toolbox, catalog, tools, digest, excluded, sift_above)
-            toolbox = self._cache[key] = await asyncio.to_thread(build) if len(raw) > _THREAD_ABOVE_BYTES else build()
+        raw = wire.encode((tools, exclude))
+        contents = _Contents(self._serials.setdefault(catalog, next(self._count)), hashlib.sha256(raw).digest())
+        if (toolbox := self._cache.get((contents, sift_above))) is None:
+            build = partial(Toolbox, catalog, tools, frozenset(exclude), sift_above, contents)
+            toolbox = await asyncio.to_thread(build) if len(raw) > _THREAD_ABOVE_BYTES else build()
+            self._cache[contents, sift_above] = toolbox
         return toolbox
+
+    def clear(self) -> None:
+        """Let go of the catalogues that a reload has replaced."""
+        self._cache.clear()
 
 
 def _free(name: str, taken: set[str]) -> str:

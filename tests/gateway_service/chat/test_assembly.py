@@ -91,6 +91,13 @@ def test_a_name_may_come_after_its_id_and_a_signature_last():
     }
 
 
+def test_a_new_id_and_the_same_name_in_the_middle_of_the_arguments_open_nothing():
+    assembler = CallAssembler()
+    for call_id, text in (("a", '{"x"'), ("b", ":1}")):
+        assembler.add(fragment({"index": 0, "id": call_id, "name": "add"}, text))
+    assert [(each.id, each.whole()["function"]["arguments"]) for each in assembler.calls] == [("a", '{"x":1}')]
+
+
 def test_a_call_that_is_repeated_whole_is_still_one_call():
     assembler = CallAssembler()
     for _ in range(2):

@@ -60,8 +60,13 @@ class GatewayServicer(gateway_pb2_grpc.GatewayServiceServicer):
     async def ServeTools(
         self, requests: AsyncIterator[backend_pb2.ServeToolsRequest], context: _Context
     ) -> AsyncIterator[backend_pb2.ServeToolsResponse]:
-        caller, _ = self._admit(context)
-        async with aclosing(self._gateway.registry.serve_tools(requests, caller.may_serve)) as responses:
+        _, metadata = self._admit(context)
+
+        def may_serve(source: str) -> bool:
+            """Asked again at each reload, which may have revoked the key."""
+            return self._access.identify(metadata.get("authorization", "")).may_serve(source)
+
+        async with aclosing(self._gateway.registry.serve_tools(requests, may_serve)) as responses:
             async for response in responses:
                 yield response
 

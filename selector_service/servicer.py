@@ -14,6 +14,9 @@ from toolsift.metrics import QUEUE_DEPTH, STAGE_SECONDS, count_selection
 from toolsift.selection import Query, Selection, Turn
 from toolsift.v1 import selector_pb2, selector_pb2_grpc
 
+# The rest is for the answer to travel back.
+_SHARE_OF_DEADLINE = 0.85
+
 log = structlog.get_logger()
 
 
@@ -34,7 +37,7 @@ class Servicer(selector_pb2_grpc.SelectorServiceServicer):
     ) -> selector_pb2.SelectToolResponse:
         selector, catalogs = self._ready()
         remaining = context.time_remaining()
-        deadline = None if remaining is None else time.monotonic() + remaining
+        deadline = None if remaining is None else time.monotonic() + _SHARE_OF_DEADLINE * remaining
         if request.tools:
             digest, index = await catalogs.prepare(request.tools)
         elif request.catalog_digest:

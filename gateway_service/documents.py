@@ -24,6 +24,7 @@ _BOOLEANS = {"true": True, "True": True, "TRUE": True, "false": False, "False": 
 _NUMBER = re.compile(
     r"[-+]?(?:(?P<integer>0|[1-9][0-9]{0,19})|(?:0|[1-9][0-9]*|(?=\.[0-9]))(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?)"
 )
+_LOOKALIKES = re.compile(r"：|:[\u00a0\u3000]")
 _STRING_TAGS = frozenset({"!", "tag:yaml.org,2002:str"})
 
 
@@ -82,6 +83,8 @@ def _yaml_fault(error: yaml.MarkedYAMLError, data: bytes) -> str:
     fault = f"line {index + 1}: not valid YAML: {' '.join(filter(None, [error.problem, error.context]))}"
     if line.lstrip(b" ").startswith(b"\t"):
         return f"{fault}; indent with spaces, not tabs"
+    if _LOOKALIKES.search(b"".join(data.splitlines()[max(index - 1, 0) : index + 1]).decode()):
+        return f"{fault}; replace the full-width or no-break space or colon here with a plain one"
     return f"{fault}; put quotes around a value with ${{...}} inside brackets" if b"${" in line else fault
 
 

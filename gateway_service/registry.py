@@ -149,12 +149,15 @@ class Registry:
         return Source(settings, descriptions, feed, slots, configured, old.standby_for(settings) if old else None)
 
     async def _first_attempts(self, feeds: dict[str, Feed]) -> None:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(None if self._listing_only else START_WAIT_SECONDS):
-                for label, feed in feeds.items():
+        deadline = None if self._listing_only else asyncio.get_running_loop().time() + START_WAIT_SECONDS
+        for label, feed in feeds.items():
+            try:
+                async with asyncio.timeout_at(deadline):
                     await feed.tried.wait()
-                    if isinstance(feed.problem, InvalidInputError):
-                        raise InvalidInputError(f"source {label!r}: {feed.problem}")
+            except TimeoutError:
+                _log.warning("source has not answered yet; it joins when it does", source=label)
+            if isinstance(feed.problem, InvalidInputError):
+                raise InvalidInputError(f"source {label!r}: {feed.problem}")
 
     async def _publish(self) -> None:
         async with self._publishing:

@@ -23,11 +23,11 @@ class Settings(BaseModel):
         known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in data:
             if key not in known and cls.model_config["extra"] == "forbid":
-                raise ValueError(f"unknown key {key!r}; {suggest(key, known)}")
+                raise ValueError(f"unknown key {key!r}; {_suggest(key, known)}")
         return {key: value for key, value in data.items() if value is not None}
 
 
-def suggest(word: str, known: Sequence[str]) -> str:
+def _suggest(word: str, known: Sequence[str]) -> str:
     """The remedy for a word that is not one of `known`."""
     close = difflib.get_close_matches(word.lower(), known, n=1)
     return f"did you mean {close[0]!r}?" if close else f"use one of {', '.join(known)}"

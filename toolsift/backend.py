@@ -29,13 +29,7 @@ _RECONNECT_SECONDS = 0.5
 class Backend:
     """The tools of one source. They exist on the gateway at `target` while this is served, and it reconnects.
 
-    backend = Backend("tasks")
-
-    @backend.tool(read_only=True)
-    def count_tasks(owner: str) -> int:
-        '''Count a person's open tasks.'''
-
-    backend.run()
+    Declare functions with `@backend.tool`, then serve them with `run()`, `await serve()` or `async with`.
     """
 
     def __init__(
@@ -55,12 +49,12 @@ class Backend:
         self._log = structlog.get_logger(source=source, target=target)
 
     @overload
-    def tool(self, function: Function, /) -> Function: ...
+    def tool(self, function: Function) -> Function: ...
     @overload
     def tool(
         self, *, name: str = "", read_only: bool = False, examples: Sequence[str] = ()
     ) -> Callable[[Function], Function]: ...
-    def tool(self, function: Any = None, /, **options: Any) -> Any:
+    def tool(self, function: Any = None, **options: Any) -> Any:
         """Declare a plain or async function before serving. The options are those of `toolsift.functions.tool`."""
         if function is None:
             return lambda function: self.tool(functions.tool(**options)(function))

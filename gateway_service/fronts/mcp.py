@@ -1,9 +1,9 @@
 """The MCP face: every registered tool that a key may use, behind `find_tools` and `call_tool`."""
 
+import asyncio
 from importlib.metadata import version
 from typing import Any
 
-import anyio
 from mcp import types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
@@ -45,7 +45,8 @@ class McpFace:
         unread: list[Message] = [{"type": "http.request", "body": self._body}]
 
         async def replay() -> Message:
-            return unread.pop() if unread else await anyio.sleep_forever()
+            # The endpoint watches for a client that leaves.
+            return unread.pop() if unread else await asyncio.Future[Message]()
 
         server = Server("toolsift", version=_VERSION, on_list_tools=_list_tools, on_call_tool=self._on_call)
         limit = self._gateway.settings.limits.body_bytes

@@ -46,8 +46,9 @@ def _spelled(pattern: str, remedy: str) -> AfterValidator:
 
 WebAddress = Annotated[str, AfterValidator(web_address)]
 HeaderValue = Annotated[SecretStr, AfterValidator(_one_line)]
-WritePolicy = Literal["ask", "run", "hide"]
-_Writes = Annotated[WritePolicy, BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)]
+_Writes = Annotated[
+    Literal["ask", "run", "hide"], BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+]
 HeaderName = Annotated[str, _spelled(r"[A-Za-z0-9_.-]+", "should be one header's name"), AfterValidator(str.lower)]
 _SourceName = Annotated[str, _spelled(r"\w[\w .-]{0,63}", "should be 1 to 64 letters, digits, spaces, '_', '.' or '-'")]
 _ToolName = Annotated[str, _spelled(r"[A-Za-z0-9_-]{1,64}", "should be 1 to 64 letters, digits, '_' or '-', in ASCII")]

@@ -59,6 +59,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ('{\n"a": 1,}', "c.json", "line 2: not valid JSON"),
         ("a:\n\tb: 1", "c.yaml", "indent with spaces"),
         ("a:\n\u3000b: 1", "c.yaml", "indent with spaces"),
+        ("a:\n  b:\u00a01\n  c: 2", "c.yaml", "with a plain one"),
         ("a: {b: ${KEY}}", "c.yaml", "put quotes around"),
         ("a: 1\n---\nb: 2", "c.yaml", "several YAML documents"),
         ("a: &a [*a]", "c.yaml", "names no finished anchor"),

@@ -30,6 +30,9 @@ FUNCTIONS = """
     async def rows():
         return [{"row": number} for number in range(10_000)]
 
+    async def give_up():
+        raise asyncio.CancelledError
+
     async def whoami(call: Call):
         return dict(call.forwarded)
 """
@@ -60,6 +63,11 @@ async def test_a_call_past_its_time_limit_says_that_it_may_have_run(desk):
         result = await run(registry, "wait", {"seconds": 600})
         assert (result.outcome, result.started, "may still" in result.content) == ("timeout", True, True)
         assert (await answer(registry, "look"))["running"] == 1
+
+
+async def test_a_tools_own_cancellation_is_its_failure_and_not_the_requests(desk):
+    async with desk() as registry:
+        assert (await run(registry, "give_up")).outcome == "error"
 
 
 async def test_calls_share_the_sources_slots(desk):

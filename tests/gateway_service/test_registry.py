@@ -1,6 +1,9 @@
+import asyncio
+
 import pytest
 from structlog.testing import capture_logs
 
+from gateway_service import registry as registry_module
 from gateway_service.config import load_config
 from gateway_service.policy import CallContext
 from tests.support.grpc_service import InventoryServer, descriptor_set
@@ -51,6 +54,17 @@ async def test_a_broken_change_is_refused_whole(tmp_path, desk, apply):
         assert await answer(registry, "count") == 1
 
 
+async def test_a_slow_source_joins_after_the_start(tmp_path, monkeypatch):
+    monkeypatch.setattr(registry_module, "START_WAIT_SECONDS", 0.01)
+    gate = tmp_path / "gate"
+    code = f"import os, time\nwhile not os.path.exists({str(gate)!r}): time.sleep(0.01)\ndef late(): ..."
+    async with registry_of(tmp_path, {"name": "slow", "python": write_functions(tmp_path, code)}) as registry:
+        at_start = registry.catalog
+        gate.touch()
+        await registry.changed()
+        assert (list(at_start), list(registry.catalog)) == ([], ["late"])
+
+
 async def test_a_request_in_flight_can_still_call_a_source_that_was_removed(tmp_path, descriptors, apply):
     with InventoryServer(descriptors) as server:
         async with registry_of(tmp_path, {"name": "stock", "grpc": server.address}) as registry:
@@ -80,3 +94,21 @@ async def test_a_source_moved_to_an_address_that_is_down_serves_from_the_old_one
                 await eventually(lambda: registry.catalog is not standing_in)
                 await answer(registry, "Inventory_Count")
     assert (len(old.calls), len(new.calls)) == (1, 1)
+
+
+async def test_no_call_fails_while_the_source_under_it_is_replaced_again_and_again(tmp_path, descriptors, apply):
+    with InventoryServer(descriptors) as server:
+        stock = {"name": "stock", "grpc": server.address}
+        async with registry_of(tmp_path, stock) as registry:
+
+            async def reload():
+                for version in range(10):
+                    await apply(registry, stock | {"headers": {"x-version": str(version)}})
+
+            async def keep_calling():
+                while not reloading.done():
+                    assert await answer(registry, "Inventory_Count") == {"count": 0}
+
+            reloading = asyncio.create_task(reload())
+            await asyncio.gather(reloading, *(keep_calling() for _ in range(4)))
+    assert len({metadata.get("x-version") for _, metadata in server.calls}) > 2

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import grpc
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-from grpc_reflection.v1alpha import reflection
+from grpc_reflection.v1alpha import reflection, reflection_pb2
 
 from toolsift_cli.processes import free_address
 
@@ -24,7 +24,7 @@ def descriptor_set(folder, imports=True):
 class InventoryServer:
     """`calls` holds each request with its metadata."""
 
-    def __init__(self, descriptors, reflects=True, credentials=None):
+    def __init__(self, descriptors, reflects="v1alpha", credentials=None):
         self.address, self.calls = free_address(), []
         self._reflects, self._credentials, self._pool = reflects, credentials, descriptor_pool.DescriptorPool()
         for file in descriptor_pb2.FileDescriptorSet.FromString(descriptors.read_bytes()).file:
@@ -41,7 +41,7 @@ class InventoryServer:
         methods = {method.name: self._handler(method) for method in self._pool.FindServiceByName(SERVICE).methods}
         self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE, methods)])
         if self._reflects:
-            reflection.enable_server_reflection([SERVICE, reflection.SERVICE_NAME], self._server, self._pool)
+            self._server.add_generic_rpc_handlers([self._reflection()])
         if self._credentials:
             self._server.add_secure_port(self.address, self._credentials)
         else:
@@ -51,6 +51,15 @@ class InventoryServer:
 
     def stop(self):
         self._server.stop(None).wait()
+
+    def _reflection(self):
+        name = f"grpc.reflection.{self._reflects}.ServerReflection"
+        method = grpc.stream_stream_rpc_method_handler(
+            reflection.ReflectionServicer([SERVICE, name], self._pool).ServerReflectionInfo,
+            reflection_pb2.ServerReflectionRequest.FromString,
+            reflection_pb2.ServerReflectionResponse.SerializeToString,
+        )
+        return grpc.method_handlers_generic_handler(name, {"ServerReflectionInfo": method})
 
     def _handler(self, method):
         request_type, reply_type = map(message_factory.GetMessageClass, (method.input_type, method.output_type))

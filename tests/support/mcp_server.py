@@ -43,6 +43,7 @@ async def call_tool(context, params):
     headers = context.request.headers if context.request else {}
     about = {
         "name": params.name,
+        "key": (context.meta or {}).get("toolsift/idempotency-key"),
         "pid": os.getpid(),
         "version": context.protocol_version,
         "env": {name: value for name, value in os.environ.items() if name.startswith("SHOP_")},

@@ -84,7 +84,8 @@ async def reflect(channel: grpc.aio.Channel, metadata: Metadata) -> Descriptors:
 class _Reflection:
     def __init__(self, channel: grpc.aio.Channel, metadata: Metadata, version: str) -> None:
         self._metadata = metadata
-        self._method: Any = channel.stream_stream(
+        # One request a call: when a server ends a stream before a write, grpc.aio reports INTERNAL, not its status.
+        self._method: Any = channel.unary_stream(
             _REFLECTION.format(version),
             reflection_pb2.ServerReflectionRequest.SerializeToString,
             reflection_pb2.ServerReflectionResponse.FromString,
@@ -107,8 +108,12 @@ class _Reflection:
         return {file.name: file for file in map(FileDescriptorProto.FromString, encoded)}
 
     async def _ask(self, question: str, subjects: Sequence[str]) -> list[reflection_pb2.ServerReflectionResponse]:
-        requests = (reflection_pb2.ServerReflectionRequest(**{question: subject}) for subject in subjects)  # type: ignore[arg-type]
-        return [reply async for reply in self._method(requests, metadata=self._metadata, timeout=_REFLECTION_SECONDS)]
+        requests = [reflection_pb2.ServerReflectionRequest(**{question: subject}) for subject in subjects]  # type: ignore[arg-type]
+        return [
+            reply
+            for request in requests
+            async for reply in self._method(request, metadata=self._metadata, timeout=_REFLECTION_SECONDS)
+        ]
 
 
 def _offered(names: list[str]) -> list[str]:

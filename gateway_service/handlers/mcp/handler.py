@@ -5,7 +5,7 @@ import contextlib
 import functools
 import re
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import httpx2
 import orjson
@@ -24,6 +24,7 @@ MAX_PAGES = 1_000
 _LIST_SECONDS = 30
 # Changes come in bursts, and a server that exits at once must not be started in a tight loop.
 _SETTLE_SECONDS = 0.2
+_IDEMPOTENCY_KEY = "toolsift/idempotency-key"
 _SECRET_VARIABLE = re.compile(r"(key|token|secret|password|_pat)$", re.IGNORECASE)
 
 _T = TypeVar("_T")
@@ -75,9 +76,12 @@ class McpHandler(Handler):
             raise SourceDownError(redact(reason, secrets_in(self._credentials))) from error
 
     async def _call(self, name: str, call: Call) -> str:
+        meta: Any = {_IDEMPOTENCY_KEY: call.idempotency_key} if call.idempotency_key else None
         self._running += 1
         try:
-            result = await self._request(lambda client: client.call_tool(name, call.arguments), call.forwarded)
+            result = await self._request(
+                lambda client: client.call_tool(name, call.arguments, meta=meta), call.forwarded
+            )
         except SourceDownError as error:
             raise NotRunError("The MCP server cannot be reached, so the call did not run.") from error
         except ConnectionClosedError as error:

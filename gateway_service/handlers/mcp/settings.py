@@ -3,9 +3,10 @@
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
+    AfterValidator,
     AliasChoices,
     ConfigDict,
     Field,
@@ -35,9 +36,10 @@ class McpServer(Settings):
     args: tuple[str, ...] = Field((), repr=False)
     env: dict[str, SecretStr] = Field(default_factory=dict)
     cwd: ConfigPath = Field(Path(), validate_default=True)
-    url: WebAddress | None = Field(None, validation_alias=AliasChoices("url", "serverUrl", "httpUrl"), repr=False)
+    url: WebAddress | None = Field(None, repr=False)
     headers: dict[HeaderName, HeaderValue] = Field(default_factory=dict)
-    type: str = ""
+    type: Annotated[str, AfterValidator(str.lower)] = ""
+    disabled_tools: tuple[str, ...] = Field((), alias="disabledTools")
 
     @model_validator(mode="after")
     def _command_or_url(self) -> Self:
@@ -50,6 +52,8 @@ class _ListedServer(McpServer):
     """An entry of a host's file, which has keys that only the host knows."""
 
     model_config = ConfigDict(extra="ignore")
+
+    url: WebAddress | None = Field(None, validation_alias=AliasChoices("url", "serverUrl", "httpUrl"), repr=False)
 
 
 class McpSettings(SourceSettings):
@@ -84,7 +88,10 @@ class McpSettings(SourceSettings):
         return self.mcp if isinstance(self.mcp, dict) else {"": self.mcp}
 
     def parts(self) -> Sequence[SourceSettings]:
-        return [self.model_copy(update={"mcp": {name: server}}) for name, server in self._servers.items()]
+        return [
+            self.model_copy(update={"mcp": {name: server}, "exclude": (*self.exclude, *server.disabled_tools)})
+            for name, server in self._servers.items()
+        ]
 
     @property
     def server_name(self) -> str:

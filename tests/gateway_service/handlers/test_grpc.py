@@ -23,13 +23,14 @@ def source(server, **options):
     return {"name": "stock", "grpc": server.address, **options}
 
 
-async def test_reflection_makes_a_tool_of_each_unary_method(tmp_path, server):
-    async with registry_of(tmp_path, source(server)) as registry:
-        policies = {name: entry.policy for name, entry in registry.catalog.items()}
-        assert policies == {"Inventory_Count": "read", "Inventory_Shout": "ask", "Inventory_Store": "ask"}
-        assert [(each.name, "streaming" in each.reason) for each in registry.catalog.skipped] == [
-            ("Inventory_Watch", True)
-        ]
+@pytest.mark.parametrize("version", ["v1", "v1alpha"])
+async def test_reflection_makes_a_tool_of_each_unary_method(tmp_path, descriptors, version):
+    with InventoryServer(descriptors, reflects=version) as server:
+        async with registry_of(tmp_path, source(server)) as registry:
+            catalog = registry.catalog
+    policies = {name: entry.policy for name, entry in catalog.items()}
+    assert policies == {"Inventory_Count": "read", "Inventory_Shout": "ask", "Inventory_Store": "ask"}
+    assert [(each.name, "streaming" in each.reason) for each in catalog.skipped] == [("Inventory_Watch", True)]
 
 
 async def test_a_descriptor_set_gives_comments_and_needs_no_server(tmp_path, descriptors):
@@ -116,7 +117,7 @@ async def test_tls_trusts_the_given_authority(tmp_path, descriptors):
 
 
 async def test_missing_descriptors_stop_the_start_with_the_remedy(tmp_path, descriptors):
-    with InventoryServer(descriptors, reflects=False) as server:
+    with InventoryServer(descriptors, reflects=None) as server:
         for options in ({}, {"descriptor_set": str(descriptor_set(tmp_path, imports=False))}):
             with pytest.raises(InvalidInputError, match="--include_imports"):
                 async with registry_of(tmp_path, source(server, **options)):

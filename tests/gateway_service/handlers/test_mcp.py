@@ -78,7 +78,8 @@ async def test_a_command_gets_only_its_own_variables_and_ends_with_the_registry(
     server = {"command": COMMAND[0], "args": COMMAND[1:], "env": {"SHOP_MODE": 1.0, "SHOP_TOKEN": "s3cret-token"}}
     async with registry_of(tmp_path, source(server)) as registry:
         await eventually(lambda: registry.catalog, 60)
-        about = await answer(registry, "files_read_all")
+        about = await answer(registry, "files_read_all", idempotency_key="k1")
+        assert about["key"] == "k1"
         assert (about["name"], about["env"]) == ("files/read.all", {"SHOP_MODE": "1.0", "SHOP_TOKEN": "[redacted]"})
         assert (await run(registry, "fail")).outcome == "error"
         assert (await run(registry, "picture")).content == "[image/png data, 300 bytes, not shown]"
@@ -102,8 +103,9 @@ async def test_a_command_that_dies_is_started_again_and_its_call_is_not_repeated
 
 async def test_a_hosts_file_is_read_as_it_is_and_one_broken_server_spares_the_others(tmp_path, monkeypatch):
     monkeypatch.setenv("ZONE", "Asia/Tokyo")
+    args = ["-m", "mcp_server_time", "--local-timezone", "${env:ZONE}"]
     servers = {
-        "time": {"command": sys.executable, "args": ["-m", "mcp_server_time", "--local-timezone", "${env:ZONE}"]},
+        "time": {"command": sys.executable, "args": args, "disabledTools": ["get_current_time"]},
         "absent": {"command": "no-such-program", "autoApprove": []},
         "crashing": {"command": sys.executable, "args": ["-c", "exit('no licence')"]},
         "off": {"command": "never-started", "disabled": True},
@@ -113,7 +115,7 @@ async def test_a_hosts_file_is_read_as_it_is_and_one_broken_server_spares_the_ot
         await eventually(lambda: registry.catalog, 60)
         times = {"source_timezone": "Asia/Tokyo", "time": "09:00", "target_timezone": "UTC"}
         assert (await answer(registry, "convert_time", times))["time_difference"] == "-9.0h"
-        assert registry.catalog.sources == {"shop"}
+        assert (list(registry.catalog), registry.catalog.sources) == (["convert_time"], {"shop"})
         assert registry.problems.keys() == {"shop/absent", "shop/crashing"}
         assert "no-such-program cannot be started" in registry.problems["shop/absent"]
         assert "no licence" in registry.problems["shop/crashing"]

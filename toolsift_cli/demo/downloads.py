@@ -18,7 +18,7 @@ def _cached_bytes() -> int:
     total = 0
     for path in Path(HF_HUB_CACHE).glob("models--*/blobs/*"):
         with suppress(FileNotFoundError):  # A finished download is renamed.
-            total += path.lstat().st_size
+            total += path.stat().st_size
     return total
 
 

@@ -2,6 +2,8 @@
 
 import json
 import random
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -37,12 +39,12 @@ def full_size() -> Path:
     return build_once("benchmarks", "published shapes", build)
 
 
-def briefly_tuned(encoder: str, data: Path) -> Path:
-    """A ModernBERT whose top layers and head have seen a few minutes of clinc's and metatool's requests."""
+def briefly_tuned(data: Path) -> Path:
+    """ModernBERT-base, whose top layers and head have seen a few minutes of clinc's and metatool's requests."""
 
     def build(folder: Path) -> None:
         torch.manual_seed(0)
-        tokenizer, model = AutoTokenizer.from_pretrained(encoder), DecisionModel(AutoModel.from_pretrained(encoder))
+        tokenizer, model = AutoTokenizer.from_pretrained(BASE), DecisionModel(AutoModel.from_pretrained(BASE))
         for frozen in (model.encoder.embeddings, model.encoder.layers[:-TUNED_LAYERS]):
             frozen.requires_grad_(False)
         examples = [
@@ -50,21 +52,21 @@ def briefly_tuned(encoder: str, data: Path) -> Path:
         ]
         items = [_training_item(tokenizer, question, answer) for question, answer in examples]
         config = TrainConfig(epochs=1, micro_batch=8, grad_accum=1, encoder_lr=2e-4, loss="soft-ce", log_every=20)
-        with torch.autocast("cpu", torch.bfloat16, cache_enabled=False):
+        with torch.autocast("cpu", torch.bfloat16, cache_enabled=False), redirect_stdout(sys.stderr):
             train_model(model, tokenizer, items, config, torch.device("cpu"), 512, 192)
-        save_checkpoint(model, tokenizer, CONFIG | {"encoder": encoder}, str(folder))
+        save_checkpoint(model, tokenizer, CONFIG, str(folder))
 
-    return build_once("benchmarks", f"{encoder} tuned on {TUNING_QUESTIONS}", build)
+    return build_once("benchmarks", f"{BASE} tuned on {TUNING_QUESTIONS}", build)
 
 
-def labelled(folder: Path, count: int, skip: int = 0) -> list[tuple[Question, int]]:
+def labelled(folder: Path, count: int) -> list[tuple[Question, int]]:
     """Questions from one set of the public data, each over four tools and "not available", with the right index."""
     tools = {tool["function"]["name"]: tool["function"] for tool in json.loads((folder / "tools.json").read_bytes())}
     cases = [json.loads(line) for line in (folder / "cases.jsonl").read_bytes().splitlines()]
     chance = random.Random(0)
     chance.shuffle(cases)
     examples = []
-    for case in [case for case in cases if len(case["tools"]) <= 1][skip : skip + count]:
+    for case in [case for case in cases if len(case["tools"]) <= 1][:count]:
         names = list(dict.fromkeys([*case["tools"], *chance.sample(sorted(tools), 4)]))[:4]
         chance.shuffle(names)
         options = (*(_option(tools[name]) for name in names), "not available")

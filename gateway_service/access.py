@@ -13,7 +13,7 @@ from pydantic import AfterValidator, Field, SecretStr, field_validator, model_va
 
 from gateway_service.settings import Settings, Several
 from toolsift.errors import ForbiddenError, MediaTypeError, OverloadedError, UnauthenticatedError
-from toolsift.network import Address, bearer_key, is_loopback
+from toolsift.network import Address, bearer_key, clean_key, is_loopback
 
 
 class KeySettings(Settings):
@@ -40,10 +40,7 @@ class KeySettings(Settings):
     @field_validator("key")
     @classmethod
     def _fits_in_a_header(cls, key: SecretStr) -> SecretStr:
-        text = key.get_secret_value().strip()
-        if not (text and text.isascii() and text.isprintable()):
-            raise ValueError("a key is printable ASCII and not empty; `toolsift keys` makes one")
-        return SecretStr(text)
+        return SecretStr(clean_key(key.get_secret_value()))
 
 
 def _distinct(keys: tuple[KeySettings, ...]) -> tuple[KeySettings, ...]:

@@ -123,21 +123,23 @@ class Selecting:
         return self._preparations[candidates]
 
     async def _keep_preparing(self, candidates: Candidates) -> None:
+        logged = False
         while len(candidates):
             try:
                 await self._client.prepare(candidates)
-            except InvalidInputError as error:
-                log.warning("the selector refused the tools", error=str(error))
-            except ToolsiftError:
-                candidates.overdue = False
-                if candidates is self._registered:
-                    await asyncio.sleep(_PREPARE_AGAIN_S)
-                    continue
+            except ToolsiftError as error:
+                if not logged:
+                    logged = True
+                    log.warning("no selector has indexed the tools", tools=len(candidates), error=str(error))
+                if isinstance(error, InvalidInputError) or candidates is not self._registered:
+                    return
             else:
                 self._breaker.succeeded()
-                log.info("selector has the tools", tools=len(candidates))
-            candidates.overdue = False
-            return
+                log.info("a selector has indexed the tools", tools=len(candidates))
+                return
+            finally:
+                candidates.overdue = False
+            await asyncio.sleep(_PREPARE_AGAIN_S)
 
 
 async def _by_words(query: Query, candidates: Candidates, max_tools: int, reason: str) -> Selection:

@@ -3,6 +3,7 @@
 import grpc
 import orjson
 
+from toolsift.errors import InvalidInputError
 from toolsift.logs import REQUEST_ID_HEADER, request_id
 from toolsift.network import MAX_MESSAGE_BYTES, Tls
 
@@ -25,6 +26,8 @@ def open_channel(target: str, tls: Tls | None = None, ping_s: float = 30) -> grp
 
     A server that leaves a ping unanswered for `ping_s` is dropped: a frozen process keeps its connections open.
     """
+    if target.lower().startswith(("http://", "https://")):
+        raise InvalidInputError(f"{target!r} is a URL; a gRPC target is HOST:PORT or dns:///HOST:PORT")
     ping_ms = round(ping_s * 1000)
     options = (
         *_OPTIONS,

@@ -72,7 +72,7 @@ class Interceptor(grpc.aio.ServerInterceptor):
                 async with aclosing(behaviour(request, context)) as responses:
                     async for response in responses:
                         await context.write(response)
-                return None
+            return None
 
         return build(guarded, handler.request_deserializer, handler.response_serializer)
 
@@ -94,7 +94,10 @@ class Interceptor(grpc.aio.ServerInterceptor):
                 log_crash(error)
             status = to_rpc_status(error)
             code = status.code
-            await context.abort(code, status.details, (*trailers, *status.trailing_metadata))
+            # `context.abort` would keep its exception, and with it the request, until the next full collection.
+            context.set_code(code)
+            context.set_details(status.details)
+            context.set_trailing_metadata((*trailers, *status.trailing_metadata))
         finally:
             count_request(method, code.name, time.monotonic() - started)
 

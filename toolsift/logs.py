@@ -1,6 +1,7 @@
 """Structured logs on standard error, and the request id that ties both services' lines together."""
 
 import logging
+import os
 import random
 import re
 import sys
@@ -51,6 +52,8 @@ def configure_logging(level: str = "info") -> None:
     )
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
+    # gRPC's C core writes plain lines of its own, such as one for each failed TLS handshake.
+    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
 
 
 def log_crash(error: BaseException) -> None:

@@ -78,6 +78,14 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
+def clean_key(text: str) -> str:
+    """A key as it was configured, less the line end that files and secret stores add."""
+    key = text.strip()
+    if not (key and key.isascii() and key.isprintable()):
+        raise ValueError("a key is printable ASCII and not empty; `toolsift keys` makes one")
+    return key
+
+
 def bearer_key(authorization: str) -> str:
     """The key in an `authorization` header, or an empty string."""
     scheme, _, key = authorization.strip().partition(" ")

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from toolsift.errors import InvalidInputError
-from toolsift.network import Address, Tls
+from toolsift.network import Address, Tls, clean_key
 
 Command = Callable[..., None]
 
@@ -28,7 +28,10 @@ def address_option(flag: str, default: str | None, help: str) -> Callable[[Comma
 
 
 selector_key_option = click.option(
-    "--selector-key", metavar="KEY", help="The selector's key. Prefer the variable: other users can read flags."
+    "--selector-key",
+    metavar="KEY",
+    type=clean_key,
+    help="The selector's key. Prefer the variable: other users can read flags.",
 )
 
 

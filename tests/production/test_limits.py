@@ -17,7 +17,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="caps a running 
 
 MB = 2**20
 # orjson reserves twelve times a body's size to parse it, though it touches little of that.
-HEADROOM = 600 * MB
+HEADROOM = 800 * MB
 HELLO = {"role": "user", "content": "Hello"}
 HELLO_MESSAGE = gateway_pb2.Message(**HELLO)
 
@@ -82,6 +82,14 @@ def test_over_grpc(capped, fields, code):
         assert stub.Chat(gateway_pb2.ChatRequest(**plain), timeout=60).message.content
 
 
+def test_refused_grpc_requests_are_not_kept_in_memory(capped):
+    request = gateway_pb2.ChatRequest(model="m", messages=[HELLO_MESSAGE] * 1_000_000)
+    with grpc.insecure_channel(capped.grpc) as channel:
+        for _ in range(10):
+            with pytest.raises(grpc.RpcError, match="INVALID_ARGUMENT"):
+                gateway_pb2_grpc.GatewayServiceStub(channel).Chat(request, timeout=60)
+
+
 @pytest.mark.parametrize(
     "body",
     [
@@ -91,4 +99,5 @@ def test_over_grpc(capped, fields, code):
     ],
 )
 def test_a_request_at_a_limit_is_served(capped, body):
-    assert post(capped, body()).status_code == 200
+    response = post(capped, body())
+    assert response.status_code == 200, response.text

@@ -30,7 +30,7 @@ def bearer(name):
 
 
 def log_lines(server):
-    return [json.loads(line) for line in server.log.read_text().splitlines() if line.startswith("{")]
+    return [json.loads(line) for line in server.log.read_text().splitlines()]
 
 
 def wait_for_ready_line(server):
@@ -45,7 +45,7 @@ def pair(tmp_path_factory, sample_api):
     authority = Authority(folder)
     server, client = authority.issue("server", authority.ca), authority.issue("client", authority.ca)
     settings = {"TLS_CERT": server.cert, "TLS_KEY": server.key, "TLS_CLIENT_CA": server.ca, "SELECTOR_CA": client.ca}
-    settings |= {"SELECTOR_CLIENT_CERT": client.cert, "SELECTOR_CLIENT_KEY": client.key, "SELECTOR_KEY": "secret-sel"}
+    settings |= {"SELECTOR_CLIENT_CERT": client.cert, "SELECTOR_CLIENT_KEY": client.key, "SELECTOR_KEY": "secret-sel\n"}
     env = os.environ | {f"TOOLSIFT_{name}": str(value) for name, value in settings.items()}
     context = ssl.create_default_context(cafile=client.ca)
     context.load_cert_chain(client.cert, client.key)

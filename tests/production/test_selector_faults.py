@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import secrets
 
 import httpx2
 from prometheus_client.parser import text_string_to_metric_families
@@ -10,9 +11,11 @@ from benchmarks.rig.fleet import Fleet
 from benchmarks.rig.load import chat, chat_body
 from tests.support.pair import running_gateway
 from tests.support.waiting import eventually
+from toolsift.tools import Tool
 from toolsift_cli.processes import free_address
 
 CALLERS = 4
+SELECTOR_FLAGS = ("--decide", "never", "--threads", "1")
 _order_numbers = itertools.count()
 
 
@@ -57,7 +60,7 @@ def answered_by(fleet, number):
 
 async def test_selectors_are_added_frozen_killed_and_drained_and_no_request_is_lost(tmp_path, upstream, shop_config):
     with (
-        Fleet(tmp_path, "--model", "compact", "--decide", "never", "--threads", "1") as fleet,
+        Fleet(tmp_path, *SELECTOR_FLAGS) as fleet,
         running_gateway(tmp_path, shop_config, fleet.target) as gateway,
     ):
         shoppers = Shoppers(gateway, upstream)
@@ -82,6 +85,18 @@ async def test_selectors_are_added_frozen_killed_and_drained_and_no_request_is_l
 
         assert await shoppers.order_during(lambda: fleet.drain(2)) == 0
         assert len(by_words(await shoppers.order(20))) == 20
+
+
+async def test_one_callers_huge_catalogue_falls_back_alone_while_it_is_indexed(tmp_path, upstream, shop_config):
+    # The selector keeps vectors on disk, so the names must be new on each run.
+    tools = [Tool(f"tool_{secrets.token_hex(8)}", "Does one of many chores.").to_openai() for _ in range(10_000)]
+    with Fleet(tmp_path, *SELECTOR_FLAGS) as fleet:
+        fleet.start(1).wait_ready()
+        with running_gateway(tmp_path, shop_config, fleet.target) as gateway:
+            huge = asyncio.create_task(chat(gateway.url, [chat_body("Do a chore.", tools=tools)] * 2))
+            while not huge.done():
+                assert await Shoppers(gateway, upstream).all_get_a_selector()
+    assert [reply.report["degraded"] for reply in huge.result().answers] == [["selector_indexing"]] * 2
 
 
 async def test_with_every_selector_gone_a_crowd_is_answered_by_words_and_told_so(tmp_path, upstream, shop_config):

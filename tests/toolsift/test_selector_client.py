@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.replicas import running_replica
 from tests.support.waiting import eventually
-from toolsift.errors import UnavailableError
+from toolsift.errors import InvalidInputError, UnavailableError
 from toolsift.selector_client import Catalog, SelectorClient, StillIndexingError
 from toolsift.tools import Tool
 
@@ -81,6 +81,11 @@ async def test_running_out_of_time_on_a_new_catalogue_says_so():
         replica.indexing_allowed.clear()
         with pytest.raises(StillIndexingError, match="2 tools"):
             await client.select("mail", TOOLS, timeout_s=0.05, indexing_s=0.05)
+
+
+async def test_a_url_is_refused_as_a_target_instead_of_failing_for_ever():
+    with pytest.raises(InvalidInputError, match="HOST:PORT"):
+        SelectorClient("http://127.0.0.1:50051")
 
 
 async def test_the_time_for_indexing_is_not_spent_on_a_server_that_never_answers():

@@ -34,9 +34,9 @@ def phases(fleet: Fleet) -> list[tuple[str, Callable[[], object], int]]:
         ("A third is added", lambda: fleet.start(3).wait_ready(), CALLERS),
         ("The frozen one thaws", lambda: fleet.thaw(2), CALLERS),
         ("One gets SIGTERM", lambda: fleet.drain(1), CALLERS),
-        ("All are frozen", lambda: [fleet.freeze(number) for number in (2, 3)], CALLERS),
-        ("They thaw, and one is killed", lambda: (fleet.thaw(2), fleet.kill(3)), CALLERS),
-        ("The last is killed, at ten times the load", lambda: fleet.kill(2), 10 * CALLERS),
+        ("All are frozen", lambda: fleet.freeze(2, 3), CALLERS),
+        ("They thaw", lambda: fleet.thaw(2, 3), CALLERS),
+        ("All are killed, with ten times the callers", lambda: fleet.kill(2, 3), 10 * CALLERS),
     ]
 
 

@@ -1,6 +1,6 @@
 """Selections a second from one selector and from two, each held to a core: `python -m benchmarks.scale DATA/selection`.
 
-Eight callers send new queries over 1,000 tools through one client, which finds the second selector by name.
+Eight callers send new queries over 1,000 tools through one client, which finds the selectors by name.
 The load shares the machine, so on two cores it takes a little from the second figure. Linux only.
 """
 

@@ -15,7 +15,7 @@ _OPTIONS = (
     # The defaults leave a new replica unused for 30 s, and one that came back for up to two minutes.
     ("grpc.dns_min_time_between_resolutions_ms", 1000),
     ("grpc.initial_reconnect_backoff_ms", 200),
-    ("grpc.max_reconnect_backoff_ms", 2000),
+    ("grpc.max_reconnect_backoff_ms", 1000),
     # Despite its name, this is how long a connection may take to open. The name is looked up again when one fails.
     ("grpc.min_reconnect_backoff_ms", 5000),
 )

@@ -6,14 +6,14 @@ import signal
 from pathlib import Path
 from typing import Any, Self
 
-from dnslib import QTYPE, RR, A
-from dnslib.server import BaseResolver, DNSLogger, DNSServer
+from dnslib import QTYPE, RR, A  # type: ignore[import-untyped]
+from dnslib.server import DNSLogger, DNSServer  # type: ignore[import-untyped]
 
 from toolsift_cli.processes import free_address
 from toolsift_cli.servers import SelectorServer
 
 
-class Fleet(BaseResolver):
+class Fleet:
     """Selector number N listens on 127.0.0.N, and a loopback name server lists those that were started."""
 
     def __init__(self, folder: Path, *flags: str) -> None:
@@ -28,8 +28,7 @@ class Fleet(BaseResolver):
         return self
 
     def __exit__(self, *_: object) -> None:
-        for number in list(self.selectors):
-            self.kill(number)
+        self.kill(*self.selectors)
         self._names.stop()
         self._names.server.server_close()
 
@@ -44,17 +43,19 @@ class Fleet(BaseResolver):
     def metrics_url(self, number: int) -> str:
         return f"http://127.0.0.{number}:{self._metrics_port}/metrics"
 
-    def freeze(self, number: int) -> None:
-        self.selectors[number].process.send_signal(signal.SIGSTOP)
+    def freeze(self, *numbers: int) -> None:
+        for number in numbers:
+            self.selectors[number].process.send_signal(signal.SIGSTOP)
 
-    def thaw(self, number: int) -> None:
-        self.selectors[number].process.send_signal(signal.SIGCONT)
+    def thaw(self, *numbers: int) -> None:
+        for number in numbers:
+            self.selectors[number].process.send_signal(signal.SIGCONT)
 
-    def kill(self, number: int) -> None:
-        selector = self.selectors.pop(number)
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(selector.process.pid, signal.SIGKILL)
-        selector.stop()
+    def kill(self, *numbers: int) -> None:
+        for selector in [self.selectors.pop(number) for number in numbers]:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(selector.process.pid, signal.SIGKILL)
+            selector.stop()
 
     def drain(self, number: int) -> int:
         """Stop a selector with SIGTERM and return its exit status."""
@@ -62,6 +63,7 @@ class Fleet(BaseResolver):
         return self.selectors.pop(number).process.returncode
 
     def resolve(self, request: Any, _handler: object) -> Any:
+        """Answer a query to the name server."""
         reply = request.reply()
         if request.q.qtype == QTYPE.A:
             for number in list(self.selectors):

@@ -25,7 +25,7 @@ def running_litellm(venv: Path, folder: Path, upstream_url: str, key: str) -> It
     config, log, address = folder / "litellm.yaml", folder / "litellm.log", free_address()
     config.write_text(yaml.safe_dump({"model_list": [{"model_name": "instant", "litellm_params": model}]}))
     host, port = address.split(":")
-    command = [venv.absolute() / "bin/litellm", "--config", config, "--host", host, "--port", port]
+    command = [str(venv.absolute() / "bin/litellm"), "--config", str(config), "--host", host, "--port", port]
     env = {f"LITELLM_LOCAL_{name}": "True" for name in _LOCAL}
     env |= {"LITELLM_MASTER_KEY": key, "LITELLM_MODE": "PRODUCTION", "LITELLM_LOG": "ERROR", "HOME": str(folder)}
     with (

@@ -18,6 +18,12 @@ _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\u
 _RUN = re.compile(rf"([{_UNSPACED}]+)|([^\W\d_{_UNSPACED}]+|\d+)")
 _NAME_JOINT = re.compile(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _NAME_SEPARATORS = re.compile(r"[\s_./-]+")
+_KANA = re.compile("[\u3040-\u30ff]")
+# In a small catalogue these are rare enough to pass for evidence.
+_FUNCTION_WORD = re.compile(
+    "a|an|the|to|of|for|in|at|by|with|from|as|and|or|but|if|that|this|these|those|it|its|is|are|am|was|were|be|been|"
+    "do|does|did|have|has|had|can|could|would|will|should|i|you|your|we|our|s|t|d|ll|m|re|ve|please"
+)
 
 _SATURATION = 1.2
 _LENGTH_PENALTY = 0.75
@@ -32,13 +38,13 @@ def split_name(name: str) -> str:
 
 
 def words(text: str) -> list[str]:
-    """Return stemmed words, and for unspaced scripts each character and each pair of neighbours."""
+    """Return stemmed words, and for unspaced scripts each pair of neighbours and each character but kana."""
     found: list[str] = []
     for unspaced, word in _RUN.findall(_NAME_JOINT.sub(" ", unicodedata.normalize("NFKC", text)).casefold()):
-        if word:
+        if word and not _FUNCTION_WORD.fullmatch(word):
             found.append(_stem(word[:40]))
-        else:
-            found += unspaced
+        elif unspaced:
+            found += (character for character in unspaced if not _KANA.match(character))
             found += (unspaced[at : at + 2] for at in range(len(unspaced) - 1))
     return found
 

@@ -91,7 +91,7 @@ def _csv_rows(text: str, path: Path) -> Iterator[tuple[int, Json]]:
             header = [_column(cell) for cell in row]
             if "request" in header and "tools" in header:
                 return _under(header, rows[at + 1 :], path)
-    raise InvalidInputError(f"{path}: needs a header row with the columns 'request' and 'tools'")
+    raise InvalidInputError(f"{path}: needs a header row with 'request' and 'tools', or one JSON object on each line")
 
 
 def _under(header: list[str], rows: list[tuple[int, list[str]]], path: Path) -> Iterator[tuple[int, Json]]:

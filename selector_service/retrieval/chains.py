@@ -13,7 +13,7 @@ _IDENTIFIERS = frozenset(words("id ids uid uuid guid sid uri slug sha ref handle
 _SEARCHES = frozenset(words("search find lookup query resolve 検索 搜索 查找"))
 _LISTS = frozenset(words("list all me my current 一覧 列表"))
 _READS = frozenset(words("get read fetch show view retrieve describe 取得 获取 查询"))
-_FILLERS = frozenset(words("a an the of by for to from in on using s create update delete set add remove post put"))
+_FILLERS = frozenset(words("on using create update delete set add remove post put"))
 _NO_SUBJECT = _IDENTIFIERS | _SEARCHES | _LISTS | _READS | _FILLERS
 
 _SUPPLIERS = 4

@@ -45,7 +45,8 @@ class Schedule:
 def train(student: Student, lessons: Sequence[Lesson], schedule: Schedule, progress_file: Path) -> None:
     """Go once through `lessons`, in their order. Run again with the same arguments, it goes on where it stopped."""
     device = resolve_device("auto")
-    model = student.model.to(device).train()
+    # On a CPU, dropout rules out the fused attention kernel, and costs more time than it is worth.
+    model = student.model.to(device).train(device.type != "cpu")
     steps = -(-len(lessons) // schedule.batch)
     parameters = [part for part in model.parameters() if part.requires_grad]
     optimiser = torch.optim.AdamW(parameters, weight_decay=0.01)

@@ -20,7 +20,7 @@ def test_every_naming_style_gives_the_same_words(name):
 
 
 def test_unspaced_scripts_give_characters_and_pairs_and_full_width_letters_are_plain():
-    assert words("天気ＡＰＩ") == ["天", "気", "天気", "api"]
+    assert words("the 天気はＡＰＩ") == ["天", "気", "天気", "気は", "api"]
 
 
 def test_bm25_follows_its_formula():

@@ -4,8 +4,8 @@ import re
 import unicodedata
 from datetime import date, timedelta
 
-# "1/5" in a message of late December is next January, while "6/1" on 4 June is merely overdue.
-_LONGEST_OVERDUE = timedelta(days=183)
+# "1/5" in a message of late December is next January, while "6/1" on 4 June is three days ago.
+_LONGEST_AGO = timedelta(days=183)
 
 
 def resolve_dates(start: str | None, end: str | None, sent: date) -> tuple[date, date | None]:
@@ -13,10 +13,7 @@ def resolve_dates(start: str | None, end: str | None, sent: date) -> tuple[date,
     last = _read(end, sent) if end else None
     first = _read(start, sent) if start else sent
     if last and last < first:
-        if first != sent:
-            raise ValueError(f"end_date {last:%Y%m%d} is before start_date {first:%Y%m%d}")
-        if last < sent - _LONGEST_OVERDUE:
-            raise ValueError(f"end_date {last:%Y%m%d} is long before the message, sent on {sent:%Y%m%d}")
+        raise ValueError(f"end_date {last:%Y%m%d} is before start_date {first:%Y%m%d}")
     return first, last
 
 
@@ -24,7 +21,7 @@ def _read(text: str, sent: date) -> date:
     if not (match := re.fullmatch(r"(\d{4})?(\d\d)(\d\d)", unicodedata.normalize("NFKC", text).strip())):
         raise ValueError(f"{text!r} is not a date as yyyymmdd; give null if there is none")
     month, day = int(match[2]), int(match[3])
-    earliest = sent - _LONGEST_OVERDUE
+    earliest = sent - _LONGEST_AGO
     has_passed = earliest.year == sent.year and (month, day) < (earliest.month, earliest.day)
     try:
         return date(int(match[1] or sent.year + has_passed), month, day)

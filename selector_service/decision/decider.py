@@ -20,11 +20,10 @@ log = structlog.get_logger()
 
 
 class Decider:
-    """Holds one checkpoint, or an English and a multilingual one. `notice` says why they are not the default."""
+    """Holds one checkpoint, or an English and a multilingual one."""
 
-    def __init__(self, engines: Mapping[Checkpoint, Engine], notice: str | None = None) -> None:
+    def __init__(self, engines: Mapping[Checkpoint, Engine]) -> None:
         self.checkpoints = tuple(engines)
-        self.notice = notice
         self._engines = engines
         self._batcher = Batcher()
         for engine in engines.values():
@@ -38,9 +37,8 @@ class Decider:
         try:
             return cls(_open_engines(PUBLISHED, threads))
         except ModelError as error:
-            notice = f"using the compact checkpoint: {error}"
-        log.warning(notice)
-        return cls(_open_engines(COMPACT, threads), notice)
+            log.warning("the published checkpoint is unavailable; using the compact one", reason=str(error))
+        return cls(_open_engines(COMPACT, threads))
 
     @property
     def queue_depth(self) -> int:

@@ -81,6 +81,7 @@ def test_a_reduced_precision_stays_close_and_batching_changes_nothing(source, ex
     assert engine.precision == precision
     assert largest_difference(together[: len(exact)], exact) < 0.05
     assert together == [engine.answer_all([question])[0] for question in questions]
+    assert together == engine_in(tmp_path / "target", threads=2).answer_all(questions)
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,6 @@ async def test_concurrent_questions_get_the_verdicts_of_the_batch_call(decider):
     for verdict, batched in zip(verdicts, decider.ask_all(questions), strict=True):
         assert verdict.checkpoint == batched.checkpoint
         assert verdict.probabilities == pytest.approx(batched.probabilities, abs=1e-5)
-    assert decider.notice is None
 
 
 def test_a_named_checkpoint_that_cannot_be_loaded_stops_the_start(tmp_path):

@@ -64,7 +64,8 @@ def test_after_fetch_the_published_checkpoints_answer_by_language_without_the_hu
 def test_a_selector_that_is_refused_the_published_checkpoint_says_so_and_uses_compact(environment, tmp_path):
     with SelectorServer("--decide", "always", env=environment, log=tmp_path / "log") as server:
         assert deciders(server, "What's the weather today?") == [COMPACT]
-    assert f"using the compact checkpoint: {PUBLISHED}" in server.log.read_text()
+    (warning,) = [line for line in server.log.read_text().splitlines() if "using the compact one" in line]
+    assert "HTTP 403" in warning
 
 
 def test_the_same_refusal_stops_a_selector_that_was_given_the_name(environment, tmp_path):

@@ -67,12 +67,10 @@ def attempt(task: Json, llm: OpenAI, choose: Choose) -> Attempt:
 def nearest(tools: list[Tool]) -> Choose:
     """The top tools by cosine, with the selector's own multilingual embedder."""
     embedder = Embedder.load(RetrievalSettings.embedder, threads=1)
-    vectors = embedder.embed(
-        [f"{tool.name}: {tool.description}" for tool in tools], query=False, max_tokens=128
-    ).vectors
+    vectors = embedder.encode([f"{tool.name}: {tool.description}" for tool in tools], query=False, max_tokens=128)
 
     def choose(request: str) -> list[Tool]:
-        cosines = vectors @ embedder.embed([request], query=True, max_tokens=128).vectors[0]
+        cosines = vectors @ embedder.encode([request], query=True, max_tokens=128)[0]
         return [tools[index] for index in cosines.argsort()[::-1][:TOP]]
 
     return choose

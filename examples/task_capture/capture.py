@@ -8,8 +8,8 @@ from urllib.parse import quote, unquote
 
 import openai
 from pydantic import StringConstraints
-from toolsift.backend import Backend
 
+from toolsift.backend import Backend
 from toolsift.calls import Call, ToolError
 
 from .dates import resolve_dates

@@ -14,7 +14,10 @@ from torch import Tensor
 from tqdm import tqdm
 
 from selector_service.training import adapter
+from toolsift.tokens import estimate_tokens
 
+# On a CPU, larger batches only add padding.
+_CPU_BATCH = 4
 _ARGUMENTS = ("input_ids", "attention_mask", "marker_pos", "marker_mask", "qtype", "position_ids", "option_ids")
 
 
@@ -53,15 +56,15 @@ def train(student: Student, lessons: Sequence[Lesson], schedule: Schedule, progr
     done, saved_at = _resume(model, optimiser, progress_file), time.monotonic()
     for step in (bar := tqdm(range(done, steps), "training", steps, initial=done, unit="step", mininterval=1)):
         torch.manual_seed(step)
-        batch = _batch(student, lessons[step * schedule.batch :][: schedule.batch], random.Random(step), device)
-        loss = soft_ce_loss(_logits(model, batch), batch["target"], batch["marker_mask"])
         optimiser.zero_grad()
-        loss.backward()
+        loss = _learn(
+            student, lessons[step * schedule.batch : (step + 1) * schedule.batch], random.Random(step), device
+        )
         torch.nn.utils.clip_grad_norm_(parameters, 1.0)
         # The rate rises over the first twentieth of the steps, then falls to zero.
         optimiser.param_groups[0]["lr"] = schedule.learning_rate * min(20 * (step + 1) / steps, 1 - step / steps)
         optimiser.step()
-        bar.set_postfix(loss=f"{loss.item():.2f}", refresh=False)
+        bar.set_postfix(loss=f"{loss:.2f}", refresh=False)
         if step + 1 == steps or time.monotonic() - saved_at > schedule.save_every_s:
             _save(model, optimiser, step + 1, progress_file)
             saved_at = time.monotonic()
@@ -76,6 +79,18 @@ def verdicts(student: Student, lessons: Sequence[Lesson], batch: int = 32) -> It
         with torch.inference_mode():
             chances = _logits(student.model, _batch(student, part, None, device)).softmax(-1).tolist()
         yield from (row[: len(lesson.options)] for row, lesson in zip(chances, part, strict=True))
+
+
+def _learn(student: Student, lessons: Sequence[Lesson], rng: random.Random, device: Any) -> float:
+    """Add up the gradients of these lessons, and return their mean loss."""
+    by_length = sorted(lessons, key=lambda lesson: estimate_tokens([lesson.state, *lesson.options]))
+    size, total = _CPU_BATCH if device.type == "cpu" else len(lessons), 0.0
+    for start in range(0, len(lessons), size):
+        batch = _batch(student, by_length[start : start + size], rng, device)
+        loss = soft_ce_loss(_logits(student.model, batch), batch["target"], batch["marker_mask"])
+        (share := loss * len(batch["target"]) / len(lessons)).backward()
+        total += share.item()
+    return total
 
 
 def _batch(student: Student, lessons: Sequence[Lesson], rng: random.Random | None, device: Any) -> dict[str, Tensor]:

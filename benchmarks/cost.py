@@ -180,11 +180,14 @@ async def measure(data: Path, count: int, selector_address: str, gateways: dict[
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--dialogues", "count", default=150, help="How many dialogues to replay.")
 @click.option("--model", default="compact", help="The selector's checkpoint.")
-def main(data: Path, count: int, model: str) -> None:
+@click.option("--decide", default="auto", help="When the selector consults it.")
+def main(data: Path, count: int, model: str, decide: str) -> None:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         llm = stack.enter_context(ScriptedLLM())
-        selector = stack.enter_context(SelectorServer("--model", model, log=folder / "selector.log")).wait_ready()
+        selector = stack.enter_context(
+            SelectorServer("--model", model, "--decide", decide, log=folder / "selector.log")
+        ).wait_ready()
         gateways = {}
         for inject in ("tools", "prompt"):
             config = {"upstream": {"base_url": llm.url}, "inject": inject}

@@ -51,11 +51,6 @@ class EmbedderSettings:
     pad_id: int
 
 
-@dataclass(frozen=True)
-class Embedded:
-    vectors: Floats
-
-
 class Embedder:
     """Threads may share one. A text's result does not depend on the texts that come with it."""
 
@@ -78,9 +73,6 @@ class Embedder:
             run_isolated(f"convert {files.name}", function, files.verified(), target)
 
         return cls(identity, build_once("embedders", identity, convert), threads)
-
-    def embed(self, texts: Sequence[str], *, query: bool, max_tokens: int) -> Embedded:
-        return Embedded(self.encode(texts, query=query, max_tokens=max_tokens))
 
     def encode(self, texts: Sequence[str], *, query: bool, max_tokens: int) -> Floats:
         """A unit vector for the first `max_tokens` tokens of each text, counting special tokens and the prompt."""

@@ -29,7 +29,10 @@ def quantised(weights: Floats) -> openvino.Node:
     high = np.maximum(weights.max(axis=1, keepdims=True), 0)
     scale = np.maximum((high - low) / 255, np.float32(1e-12))
     zero = np.rint(-low / scale)
-    codes = np.clip(np.rint(weights / scale) + zero, 0, 255)
+    codes = weights / scale  # Changed in place from here, as an embedding table can take 800 MB.
+    np.rint(codes, out=codes)
+    codes += zero
+    codes.clip(0, 255, out=codes)
     codes_node, zero_node = (ops.convert(ops.constant(part.astype(np.uint8)), np.float32) for part in (codes, zero))
     return ops.multiply(ops.subtract(codes_node, zero_node), ops.constant(scale))
 
@@ -37,5 +40,6 @@ def quantised(weights: Floats) -> openvino.Node:
 def halved(weights: Floats) -> openvino.Node:
     """16 bits where that changes nothing to speak of, as with the weights that laya saves."""
     halves = weights.astype(np.float16)
-    exact = np.allclose(halves, weights, rtol=0, atol=1e-7)
+    parts = zip(np.array_split(halves, 32), np.array_split(weights, 32), strict=True)
+    exact = all(np.allclose(half, whole, rtol=0, atol=1e-7) for half, whole in parts)
     return ops.convert(ops.constant(halves), np.float32) if exact else ops.constant(weights)

@@ -49,14 +49,17 @@ def _call(draft: str, tools: Mapping[str, Tool]) -> Json | None:
     except json.JSONDecodeError:
         return None
     if tool := tools.get(head[1]):
-        schemas = tool.parameters.get("properties", {})
-        arguments = {name: _unquoted(value, schemas.get(name)) for name, value in arguments.items()}
+        arguments = _mended(arguments, tool.parameters.get("properties", {}))
     function = {"name": head[1], "arguments": json.dumps(arguments, ensure_ascii=False)}
     return {"index": 0, "id": f"call_{uuid.uuid4().hex}", "type": "function", "function": function}
 
 
+def _mended(arguments: Json, schemas: Json) -> Json:
+    """Larger servers hold a model to the schema with a grammar. This drops made-up arguments and unquotes numbers."""
+    return {name: _unquoted(value, schemas[name]) for name, value in arguments.items() if name in schemas}
+
+
 def _unquoted(value: object, schema: object) -> object:
-    """Larger servers hold a model to the schema with a grammar. This mends the usual slip, a number in quotes."""
     match value, schema:
         case str(text), {"type": "number" | "integer" | "boolean"}:
             with contextlib.suppress(json.JSONDecodeError):

@@ -26,8 +26,8 @@ def test_text_and_a_call_come_out_whole_however_they_arrive(text, arguments):
     assert read(f"{text}<tool_call>\n{call}, and more\n</tool_call>") == (text, [("other", arguments)])
 
 
-def test_a_quoted_number_becomes_a_number_only_where_the_schema_wants_one():
-    reply = '<tool_call>{"name": "convert_currency", "arguments": {"amount": "250", "to_currency": "392"}}'
+def test_the_schema_decides_which_arguments_stay_and_which_are_numbers():
+    reply = '<tool_call>{"name": "convert_currency", "arguments": {"amount": "250", "to_currency": "392", "x": 1}}'
     assert read(reply) == ("", [("convert_currency", {"amount": 250, "to_currency": "392"})])
 
 

@@ -88,11 +88,12 @@ class Splicer:
 
     def closing(self, completion: Json) -> list[Json]:
         """Return what the caller has yet to get of the final reply. The last chunk finishes every choice."""
-        chunks, endings = list(self._held or ()), []
+        chunks, endings = list(self._held or ()), list[Json]()
         for choice in completion["choices"]:
             index, outgoing = choice["index"], self._outgoing[choice["index"]]
             unsent = [call for call in calls_of(choice["message"]) if call["id"] not in outgoing.calls]
-            deltas = [{"tool_calls": [call | {"index": at}]} for at, call in enumerate(unsent, len(outgoing.calls))]
+            numbered = enumerate(unsent, len(outgoing.calls))
+            deltas: list[Json] = [{"tool_calls": [call | {"index": at}]} for at, call in numbered]
             if carried := {key: value for key, value in choice["message"].items() if key in CARRIED}:
                 deltas.insert(0, carried)
             for delta in deltas or ([] if outgoing.opened else [{"content": ""}]):

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 import httpx2
@@ -105,10 +105,11 @@ class Upstream:
 
     async def _post(self, body: Json, *, stream: bool) -> httpx2.Response:
         content = wire.encode(self.compose(body))
-        reply: httpx2.Response = await self._sdk().post(  # type: ignore[assignment]  # `cast_to` decides the type
+        # The overloads do not show that `cast_to` gives the bare response for a stream too.
+        post: Callable[..., Awaitable[httpx2.Response]] = self._sdk().post
+        return await post(
             self._chat_url, cast_to=httpx2.Response, content=content, options=self._options, stream=stream
         )
-        return reply
 
     def _completion(self, raw: bytes) -> Json:
         completion = self._dialect.completion(_parsed(raw))

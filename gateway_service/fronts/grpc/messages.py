@@ -141,8 +141,8 @@ def _texts(chunks: list[Json]) -> Iterator[pb.StreamChatResponse]:
 
 
 def _usage(usage: Json) -> pb.Usage:
-    counts = {key: usage.get(key) for key in ("prompt_tokens", "completion_tokens", "total_tokens")}
-    return pb.Usage(**counts, cached_tokens=(usage.get("prompt_tokens_details") or {}).get("cached_tokens"))
+    counts = {key: usage.get(key) or 0 for key in ("prompt_tokens", "completion_tokens", "total_tokens")}
+    return pb.Usage(**counts, cached_tokens=(usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0)
 
 
 def _rest(fields: Json, typed: Container[str]) -> str:

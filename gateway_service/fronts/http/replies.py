@@ -63,7 +63,7 @@ def event_json(event: Selected | Calling | Answered) -> Json:
 def error_json(error: Exception) -> Json:
     status = status_of(error)
     kind = "invalid_request_error" if status.http < 500 else "server_error"
-    ours = {"message": message_of(error), "type": kind, "param": None, "code": status.reason.lower()}
+    ours: Json = {"message": message_of(error), "type": kind, "param": None, "code": status.reason.lower()}
     details = error.details() if isinstance(error, UpstreamError) else ours
     if isinstance(error, ToolsiftError) and error.writes_started:
         details["writes_started"] = error.writes_started

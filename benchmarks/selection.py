@@ -6,15 +6,18 @@ work folder. The peers read the last message and each tool's name and descriptio
 
 import asyncio
 import random
+import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 
 import click
 import numpy as np
 
+from selector_service.blend import Blend
 from selector_service.cut import RANKING_LENGTH
+from selector_service.decision.checkpoints import COMPACT, find_checkpoints
 from selector_service.decision.decider import Decider
 from selector_service.evaluation import tables
 from selector_service.evaluation.cases import Dataset, shuffled
@@ -31,8 +34,7 @@ from selector_service.runtime.cache import cache_root
 from selector_service.runtime.embedder import Embedder
 from selector_service.selector import Selector
 from selector_service.settings import RetrievalSettings
-from selector_service.training import compact
-from selector_service.training.curriculum import FOLDS
+from selector_service.training.curriculum import FOLDS, UNSEEN_BY_COMPACT
 from selector_service.training.practice import with_examples
 from selector_service.training.rebuild import WORK, fold_folder
 from toolsift.logs import configure_logging
@@ -42,6 +44,7 @@ from toolsift.words import Bm25, split_name, words
 NINE = ("acebench_zh", "bfcl", "bfcl_multi_turn", "clinc", "jmultiwoz", "metatool", "seal_tools", "sgd", "xsid")
 PARAPHRASE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 CASES = 200
+ALONE, BLENDED = "toolsift's retrieval", "with compact"
 SETTINGS = RetrievalSettings()
 
 Scorer = Callable[[Sequence[str], Sequence[str]], Floats]
@@ -76,20 +79,24 @@ def peer_outcomes(scorer: Scorer, datasets: Sequence[Dataset]) -> Iterator[Outco
             yield Outcome(dataset.name, case, Selection(best[0].name, 0, best, best), 0, costs)
 
 
-async def own_outcomes(datasets: Sequence[Dataset], work: Path) -> dict[str, list[Outcome]]:
-    retriever, runs = Retriever(SETTINGS), {}
-    for fold, left_out in enumerate(FOLDS):
-        folder, unseen = fold_folder(work, fold), [data for data in datasets if data.name.startswith(left_out)]
-        deciders = {"toolsift, retrieval alone": None}
-        with ExitStack() as stack:
-            if (folder / compact.ADAPTER_FILE).exists():
-                checkpoint = stack.enter_context(tempfile.TemporaryDirectory())
-                compact.assemble(Path(checkpoint), folder)
-                deciders["toolsift, compact"] = stack.enter_context(closing(Decider.open(checkpoint, SETTINGS.threads)))
-            for name, decider in deciders.items():
-                selector = Selector(retriever, Ranker.load(folder / SHIPPED.name), decider, "auto")
-                runs.setdefault(name, []).extend(await put_to(selector, unseen, name))
-    return runs
+async def own_outcomes(datasets: Sequence[Dataset], work: Path) -> tuple[list[Outcome], list[Outcome]]:
+    """Retrieval alone on every set, and with the compact checkpoint on the sets that it was not trained on."""
+    retriever, alone, blended = Retriever(SETTINGS), [], []
+    with tempfile.TemporaryDirectory() as copy:
+        shutil.copytree(find_checkpoints(COMPACT)[0].folder, copy, dirs_exist_ok=True)
+        with closing(Decider.open(copy, SETTINGS.threads)) as decider:
+            for fold, left_out in enumerate(FOLDS):
+                ranker = Ranker.load(fold_folder(work, fold) / SHIPPED.name)
+                Blend.load(fold_folder(work, fold)).save(Path(copy))
+                unseen = [dataset for dataset in datasets if dataset.name.startswith(left_out)]
+                alone += await put_to(Selector(retriever, ranker, None, "never"), unseen, ALONE)
+                unseen = [dataset for dataset in unseen if dataset.name.startswith(UNSEEN_BY_COMPACT)]
+                blended += await put_to(Selector(retriever, ranker, decider, "auto"), unseen, BLENDED)
+    return alone, blended
+
+
+def among(names: Collection[str], outcomes: Sequence[Outcome]) -> list[Outcome]:
+    return [outcome for outcome in outcomes if outcome.dataset in names]
 
 
 def comparison(title: str, reports: Sequence[Report]) -> tables.Table:
@@ -113,20 +120,21 @@ def main(data: Path, work: Path, plot_file: Path | None) -> None:
     models = (SETTINGS.english_embedder, PARAPHRASE, SETTINGS.embedder)
     peers = {"BM25": bm25, **{model.split("/")[1]: cosine(model) for model in models}}
     peers["BM25 fused with paraphrase-multilingual"] = fusion(bm25, peers[PARAPHRASE.split("/")[1]])
-    runs = {name: list(peer_outcomes(scorer, datasets[:-1])) for name, scorer in peers.items()}
-    runs |= asyncio.run(own_outcomes(datasets, work))
+    runs = {name: list(peer_outcomes(scorer, datasets[: len(NINE)])) for name, scorer in peers.items()}
+    alone, blended = asyncio.run(own_outcomes(datasets, work))
 
-    nine = {name: [outcome for outcome in run if outcome.dataset in NINE] for name, run in runs.items()}
-    retrieval = nine["toolsift, retrieval alone"]
-    reports = [Report.of(name, run, retrieval if name.endswith("compact") else ()) for name, run in nine.items()]
+    reports = [Report.of(name, run) for name, run in (runs | {ALONE: among(NINE, alone)}).items()]
+    before = among({outcome.dataset for outcome in among(NINE, blended)}, alone)
     shown = [
         comparison("Recall at 5 on the nine sets", reports),
-        tables.overall(reports[len(peers) - 1 :]),
-        *(tables.sliced(name, Report.of(name, runs[name]).by_set) for name in list(runs)[len(peers) - 1 :]),
+        tables.overall(reports[-2:]),
+        tables.sliced(ALONE, Report.of(ALONE, alone).by_set),
+        tables.overall([Report.of(ALONE, before), Report.of(BLENDED, among(NINE, blended), before)]),
+        tables.sliced(BLENDED, Report.of(BLENDED, blended).by_set),
     ]
     click.echo("\n".join(table.markdown() for table in shown))
     if plot_file:
-        plot_file.write_text(plot(reports[:1] + reports[3:]), encoding="utf-8")
+        plot_file.write_text(plot(reports), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ _MEASURES = {
     "median_ms": ("Median ms", ".1f"),
     "p95_ms": ("p95 ms", ".1f"),
 }
-_SLICED = ("top_1", "recall_at_5", "injected_recall", "injected_tools", "no_tool_accuracy")
+_SLICED = ("top_1", "recall_at_5", "injected_recall", "injected_tools", "no_tool_accuracy", "wrongly_empty")
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,8 @@ FOLDS = (
 )
 """The sets that each fold leaves out, by the start of their names. Sets from one source share a start."""
 
+UNSEEN_BY_COMPACT = ("bfcl", "clinc", "jmultiwoz", "restbench", "written_mcp")
+
 # Model-written requests are more oblique than people's, and variations repeat requests.
 _WRITTEN_WEIGHT = 0.6
 _VARIATION_WEIGHT = 0.4

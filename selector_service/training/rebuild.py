@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -14,7 +14,7 @@ from selector_service.retrieval.ranker import SHIPPED, Ranker
 from selector_service.retrieval.retriever import Retriever
 from selector_service.settings import RetrievalSettings
 from selector_service.training import compact
-from selector_service.training.curriculum import FOLDS, curriculum, read_training_sets
+from selector_service.training.curriculum import FOLDS, UNSEEN_BY_COMPACT, curriculum, read_training_sets
 from selector_service.training.fitting import Opinion, fit_blend, fit_ranker
 from selector_service.training.lessons import as_asked, draw_lessons, worn
 from selector_service.training.practice import Exercise
@@ -23,7 +23,8 @@ from toolsift.logs import configure_logging
 
 RANKER_CASES = 300
 COMPACT_CASES = 2000
-SCHEDULE = Schedule(batch=64, learning_rate=8e-4)
+LESSONS = 16_800
+SCHEDULE = Schedule(batch=16, learning_rate=6e-4)
 WORK = Path("build/weights")
 
 _MOST_PASSES = 8
@@ -32,9 +33,9 @@ _MOST_PASSES = 8
 @click.command(context_settings={"show_default": True})
 @click.argument("folders", nargs=-1, required=True, type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--work", type=click.Path(path_type=Path), default=WORK, help="For the folds' weights, and progress.")
-@click.option("--ranker-only", is_flag=True, help="Leave the compact checkpoint, which wants a GPU, as it is.")
+@click.option("--ranker-only", is_flag=True, help="Leave the compact checkpoint as it is.")
 def main(folders: Sequence[Path], work: Path, ranker_only: bool) -> None:
-    """Train on the sets in FOLDERS: once on all, to ship, and once for each fold, to measure. Run again, it resumes."""
+    """Train on the sets in FOLDERS, with a ranker and a blend for each fold too. Run again, it resumes."""
     configure_logging("warning")
     datasets, retriever = read_training_sets(folders), Retriever(RetrievalSettings())
     practice = curriculum(datasets, retriever, RANKER_CASES)
@@ -44,41 +45,37 @@ def main(folders: Sequence[Path], work: Path, ranker_only: bool) -> None:
         ranker = fit_ranker([exercise for exercise in practice if not exercise.source.startswith(left_out)])
         ranker.save(fold_folder(work, fold) / SHIPPED.name)
     if not ranker_only:
-        _rebuild_compact({dataset.name: lessons_of(dataset, retriever) for dataset in datasets}, practice, work)
+        student = compact.untrained()
+        train(student, _lessons(datasets, retriever), SCHEDULE, work / "progress.pt")
+        compact.save_adapter(student)
+        _fit_blends(student, practice, work)
 
 
 def fold_folder(work: Path, fold: int) -> Path:
     return work / f"fold-{fold}"
 
 
-def lessons_of(dataset: Dataset, retriever: Retriever) -> list[Lesson]:
-    """A set with few tools for its requests gets fewer passes, as it could be learned by rote."""
-    passes = min(_MOST_PASSES, 11 * math.sqrt(len(dataset.tools) / min(len(dataset.cases), COMPACT_CASES)))
-    return draw_lessons(curriculum([dataset], retriever, COMPACT_CASES), Ranker.load(), compact.SHORTLIST, passes)
+def _lessons(datasets: Sequence[Dataset], retriever: Retriever) -> list[Lesson]:
+    """A set with few tools for its requests gets a smaller share, as it could be learned by rote."""
+    rng, ranker, lessons = random.Random(0), Ranker.load(), list[Lesson]()
+    for dataset in (dataset for dataset in datasets if not dataset.name.startswith(UNSEEN_BY_COMPACT)):
+        passes = min(_MOST_PASSES, 11 * math.sqrt(len(dataset.tools) / min(len(dataset.cases), COMPACT_CASES)))
+        drawn = draw_lessons(curriculum([dataset], retriever, COMPACT_CASES), ranker, compact.SHORTLIST, passes)
+        lessons += (worn(lesson, rng) for lesson in drawn)
+    rng.shuffle(lessons)
+    return lessons[:LESSONS]
 
 
-def _rebuild_compact(lessons: Mapping[str, list[Lesson]], practice: Sequence[Exercise], work: Path) -> None:
-    """A blend must be fitted on sets that the checkpoint never saw, so every blend comes from the folds."""
-    opinions = []
-    for fold, left_out in enumerate(FOLDS):
-        student = _trained(
-            [lessons[name] for name in lessons if not name.startswith(left_out)], fold_folder(work, fold)
-        )
-        unseen = [exercise for exercise in practice if exercise.source.startswith(left_out)]
-        opinions.append(_opinions(student, unseen, fold_folder(work, fold)))
+def _fit_blends(student: Student, practice: Sequence[Exercise], work: Path) -> None:
+    """A blend says how far to trust the checkpoint on new tools, so it is fitted on sets that neither model saw."""
+    unseen = [exercise for exercise in practice if exercise.source.startswith(UNSEEN_BY_COMPACT)]
+    opinions = [
+        _opinions(student, [one for one in unseen if one.source.startswith(left_out)], fold_folder(work, fold))
+        for fold, left_out in enumerate(FOLDS)
+    ]
+    _save_blend(opinions, COMPACT_WEIGHTS)
     for fold in range(len(FOLDS)):
         _save_blend([*opinions[:fold], *opinions[fold + 1 :]], fold_folder(work, fold))
-    compact.save_adapter(_trained(list(lessons.values()), work), COMPACT_WEIGHTS)
-    _save_blend(opinions, COMPACT_WEIGHTS)
-
-
-def _trained(sets: Sequence[list[Lesson]], folder: Path) -> Student:
-    rng, student = random.Random(0), compact.untrained()
-    lessons = [worn(lesson, rng) for lessons in sets for lesson in lessons]
-    rng.shuffle(lessons)
-    train(student, lessons, SCHEDULE, folder / "progress.pt")
-    compact.save_adapter(student, folder)
-    return student
 
 
 def _opinions(student: Student, unseen: Sequence[Exercise], folder: Path) -> list[Opinion]:

@@ -71,7 +71,7 @@ def train(student: Student, lessons: Sequence[Lesson], schedule: Schedule, progr
     model.eval()
 
 
-def verdicts(student: Student, lessons: Sequence[Lesson], batch: int = 32) -> Iterator[list[float]]:
+def verdicts(student: Student, lessons: Sequence[Lesson], batch: int = _CPU_BATCH) -> Iterator[list[float]]:
     """Each option's probability, in the lessons' own order."""
     device = next(student.model.parameters()).device
     for start in range(0, len(lessons), batch):

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
-from gateway_service.settings import Settings, Several
+from gateway_service.configuration.settings import Settings, Several
 from toolsift.errors import ForbiddenError, MediaTypeError, OverloadedError, UnauthenticatedError
 from toolsift.network import Address, bearer_key, clean_key, is_loopback
 

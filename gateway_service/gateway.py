@@ -11,7 +11,6 @@ import httpx2
 
 from gateway_service import metrics
 from gateway_service.access import Caller
-from gateway_service.catalog import Catalog, RegisteredTool
 from gateway_service.chat.events import Event, Finished, Report
 from gateway_service.chat.history import History
 from gateway_service.chat.loop import Loop
@@ -19,11 +18,12 @@ from gateway_service.chat.request import ChatRequest, Requester
 from gateway_service.chat.settings import ChatSettings
 from gateway_service.chat.triage import Triage
 from gateway_service.chat.writes import Ledger, Writes, canonical
-from gateway_service.policy import ToolResult
-from gateway_service.registry import Registry
-from gateway_service.selecting import Selecting
+from gateway_service.selection.selecting import Selecting
 from gateway_service.sifting.sifter import Sifter
 from gateway_service.sifting.toolbox import Toolboxes
+from gateway_service.sources.catalog import Catalog, RegisteredTool
+from gateway_service.sources.policy import ToolResult
+from gateway_service.sources.registry import Registry
 from gateway_service.upstreams.routing import Upstreams
 from toolsift.errors import ForbiddenError, NotFoundError, OverloadedError, ToolsiftError
 from toolsift.logs import log_crash, request_id

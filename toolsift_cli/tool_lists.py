@@ -3,8 +3,8 @@
 import asyncio
 from pathlib import Path
 
-from gateway_service.documents import read_document
-from gateway_service.inspection import list_tools
+from gateway_service.configuration.documents import read_document
+from gateway_service.sources.inspection import list_tools
 from selector_service.evaluation.cases import Dataset
 from selector_service.evaluation.files import TOOLS_FILE, read_dataset, read_datasets, read_tools
 from toolsift.errors import InvalidInputError

@@ -11,8 +11,8 @@ from pydantic import BeforeValidator, NonNegativeInt, ValidationError
 from gateway_service.access import Caller
 from gateway_service.chat import legacy
 from gateway_service.chat.settings import Limits
-from gateway_service.policy import CallContext, forwarded_headers
-from gateway_service.settings import Settings
+from gateway_service.configuration.settings import Settings
+from gateway_service.sources.policy import CallContext, forwarded_headers
 from toolsift.errors import InvalidInputError
 from toolsift.logs import request_id
 from toolsift.tools import Json

@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import AsyncGenerator, Mapping
 
-from gateway_service.catalog import RegisteredTool
 from gateway_service.chat.messages import name_of
 from gateway_service.chat.writes import Writes
-from gateway_service.policy import CallContext, ToolResult
+from gateway_service.sources.catalog import RegisteredTool
+from gateway_service.sources.policy import CallContext, ToolResult
 from toolsift.tools import Json
 
 

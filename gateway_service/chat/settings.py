@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import NonNegativeInt, PositiveInt
 
-from gateway_service.settings import Settings
+from gateway_service.configuration.settings import Settings
 from gateway_service.upstreams.settings import RoutedUpstreamSettings, UpstreamSettings
 
 

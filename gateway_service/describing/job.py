@@ -7,8 +7,8 @@ from pathlib import Path
 
 from gateway_service.describing.author import Author, UnusableReplyError
 from gateway_service.describing.ledger import record, signed, state_of
-from gateway_service.descriptions import Description, read_descriptions
 from gateway_service.handlers.base import Operation
+from gateway_service.sources.descriptions import Description, read_descriptions
 
 
 class Job:

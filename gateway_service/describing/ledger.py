@@ -11,7 +11,7 @@ from typing import Literal
 import yaml
 
 from gateway_service import wire
-from gateway_service.descriptions import Description, read_descriptions
+from gateway_service.sources.descriptions import Description, read_descriptions
 from toolsift.errors import InvalidInputError
 
 State = Literal["missing", "outdated", "current", "edited"]

@@ -14,11 +14,11 @@ from typing import Any
 
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
-from gateway_service.documents import read_file
+from gateway_service.configuration.documents import read_file
+from gateway_service.configuration.settings import Several, beside_config
+from gateway_service.configuration.watching import FileWatch
 from gateway_service.handlers.base import Handler, Listing, Operation
 from gateway_service.handlers.settings import SourceSettings
-from gateway_service.settings import Several, beside_config
-from gateway_service.watching import FileWatch
 from toolsift.errors import InvalidInputError
 from toolsift.functions import FunctionTool
 

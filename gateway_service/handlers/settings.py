@@ -8,8 +8,8 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, SecretStr
 from yarl import URL
 
+from gateway_service.configuration.settings import Seconds, Settings, Several, WatchedPath
 from gateway_service.handlers.base import Handler
-from gateway_service.settings import Seconds, Settings, Several, WatchedPath
 
 
 def is_web_address(text: str) -> bool:

@@ -7,7 +7,7 @@ from cachetools import LRUCache
 
 from gateway_service.chat.messages import calls_of, name_of
 from gateway_service.chat.request import ChatRequest
-from gateway_service.selecting import Selecting
+from gateway_service.selection.selecting import Selecting
 from gateway_service.sifting import finder
 from gateway_service.sifting.block import Block, Wish
 from gateway_service.sifting.offer import TOOL_LIMIT, Offer

@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import Field, HttpUrl
 
+from gateway_service.configuration.settings import Seconds, Settings, Several
 from gateway_service.handlers.settings import HeaderValue
-from gateway_service.settings import Seconds, Settings, Several
 
 
 class UpstreamSettings(Settings):

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from aiohttp import web
 
 from gateway_service.handlers.openapi.settings import OpenApiSettings
-from gateway_service.policy import CallContext
-from gateway_service.registry import Registry
+from gateway_service.sources.policy import CallContext
+from gateway_service.sources.registry import Registry
 
 
 class Received(NamedTuple):

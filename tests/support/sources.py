@@ -6,9 +6,9 @@ import textwrap
 import orjson
 import yaml
 
-from gateway_service.config import load_config
-from gateway_service.policy import CallContext
-from gateway_service.registry import Registry
+from gateway_service.configuration.config import load_config
+from gateway_service.sources.policy import CallContext
+from gateway_service.sources.registry import Registry
 
 
 def write_config(folder, *sources, **sections):

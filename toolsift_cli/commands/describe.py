@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from gateway_service.describing.author import Author
     from gateway_service.handlers.base import Operation
     from gateway_service.handlers.settings import SourceSettings
-    from gateway_service.registry import Registry
+    from gateway_service.sources.registry import Registry
     from gateway_service.upstreams.routing import Upstreams
 
 
@@ -55,8 +55,8 @@ def command(
 
 async def _describe(location: str, options: _Options) -> None:
     from gateway_service.describing.author import Author
-    from gateway_service.inspection import read_sources
-    from gateway_service.registry import Registry
+    from gateway_service.sources.inspection import read_sources
+    from gateway_service.sources.registry import Registry
     from gateway_service.upstreams.routing import Upstreams
     from gateway_service.upstreams.upstream import open_connections
     from toolsift.logs import configure_logging

@@ -12,7 +12,7 @@ import click
 from toolsift.errors import ToolsiftError
 
 if TYPE_CHECKING:
-    from gateway_service.catalog import Catalog
+    from gateway_service.sources.catalog import Catalog
 
 
 @click.command("tools")
@@ -24,7 +24,7 @@ def command(config_or_document: str, as_json: bool) -> None:
     Shows each tool's source, tokens and write policy, each skipped operation with its reason, and tools that are too
     alike to tell apart. It needs no server address or credentials.
     """
-    from gateway_service.inspection import list_tools
+    from gateway_service.sources.inspection import list_tools
     from toolsift.logs import configure_logging
 
     configure_logging("error")
@@ -51,7 +51,7 @@ def _skipped(catalog: Catalog) -> Iterator[str]:
 
 
 def _alike(catalog: Catalog) -> Iterator[str]:
-    from gateway_service.inspection import alike_groups
+    from gateway_service.sources.inspection import alike_groups
 
     if groups := alike_groups(catalog.tools):
         yield "\nToo alike to tell apart (reword or exclude them, or run `toolsift describe`):"

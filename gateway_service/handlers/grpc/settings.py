@@ -2,9 +2,9 @@
 
 from pydantic import Field, field_validator
 
+from gateway_service.configuration.settings import ConfigPath, Seconds, Settings
 from gateway_service.handlers.base import Handler
 from gateway_service.handlers.settings import HeaderName, HeaderValue, SourceSettings
-from gateway_service.settings import ConfigPath, Seconds, Settings
 
 
 class TlsFiles(Settings):

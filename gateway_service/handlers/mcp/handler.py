@@ -17,7 +17,7 @@ from gateway_service.handlers.base import Call, Handler, Listing, NotRunError, O
 from gateway_service.handlers.mcp.session import Session
 from gateway_service.handlers.mcp.settings import McpServer, McpSettings
 from gateway_service.handlers.redaction import redact, secrets_in
-from gateway_service.policy import redacting
+from gateway_service.sources.policy import redacting
 from toolsift.tools import Tool
 
 MAX_PAGES = 1_000

@@ -17,13 +17,13 @@ from pydantic import (
     model_validator,
 )
 
-from gateway_service.documents import read_document
-from gateway_service.faults import explain, faults_of
+from gateway_service.configuration.documents import read_document
+from gateway_service.configuration.faults import explain, faults_of
+from gateway_service.configuration.settings import ConfigPath, Seconds, Settings, watched
+from gateway_service.configuration.variables import Variables
+from gateway_service.configuration.watching import FileWatch
 from gateway_service.handlers.base import Handler
 from gateway_service.handlers.settings import HeaderName, HeaderValue, SourceSettings, WebAddress
-from gateway_service.settings import ConfigPath, Seconds, Settings, watched
-from gateway_service.variables import Variables
-from gateway_service.watching import FileWatch
 from toolsift.errors import InvalidInputError
 
 _FILE_SUFFIXES = (".json", ".yaml", ".yml")

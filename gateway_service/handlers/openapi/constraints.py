@@ -2,10 +2,10 @@
 
 import re
 
+from gateway_service.compacting.schemas import TYPES
 from gateway_service.handlers.openapi.document import flag, listed
 from gateway_service.handlers.openapi.styles import to_text
 from gateway_service.handlers.openapi.wording import describe_argument
-from gateway_service.schemas import TYPES
 from toolsift.tools import Json
 
 _NUMBERS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from gateway_service.compacting.schemas import UNIONS, fold
 from gateway_service.handlers.openapi.constraints import compiles, own_keywords
 from gateway_service.handlers.openapi.document import Document, flag, listed
-from gateway_service.schemas import UNIONS, fold
 from toolsift.errors import InvalidInputError
 from toolsift.tools import Json
 

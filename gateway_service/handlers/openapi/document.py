@@ -3,9 +3,9 @@
 from typing import Any
 from urllib.parse import urljoin
 
-from gateway_service.documents import parse_document
+from gateway_service.compacting.schemas import follow_pointer
+from gateway_service.configuration.documents import parse_document
 from gateway_service.handlers.openapi.files import Files
-from gateway_service.schemas import follow_pointer
 from toolsift.errors import InvalidInputError
 from toolsift.tools import Json
 

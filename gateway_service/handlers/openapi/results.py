@@ -10,7 +10,7 @@ from gateway_service.handlers.openapi.bodies import is_json
 from gateway_service.handlers.openapi.styles import to_json
 from gateway_service.handlers.openapi.transport import Response, origin_of
 from gateway_service.handlers.redaction import redact
-from gateway_service.shortening import shorten
+from gateway_service.sources.shortening import shorten
 
 _ERROR_CHARACTERS = 2000
 _BINARY_KINDS = ("image/", "audio/", "video/", "font/", "application/pdf", "application/zip")

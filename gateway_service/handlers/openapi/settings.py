@@ -5,9 +5,9 @@ from typing import Any, Self
 
 from pydantic import Field, SecretStr, ValidationInfo, field_validator, model_validator
 
+from gateway_service.configuration.settings import Seconds, Settings, Several, beside_config
 from gateway_service.handlers.base import Handler
 from gateway_service.handlers.settings import HeaderName, HeaderValue, SourceSettings, WebAddress, web_address
-from gateway_service.settings import Seconds, Settings, Several, beside_config
 
 
 class Credential(Settings):

@@ -4,7 +4,7 @@ import html
 import re
 from functools import lru_cache
 
-from gateway_service.prose import clip, sentences
+from gateway_service.compacting.prose import clip, sentences
 from toolsift.words import words
 
 _READ_CHARACTERS = 1500

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway_service.describing.ledger import record, signed, state_of
-from gateway_service.descriptions import Description, read_descriptions
+from gateway_service.sources.descriptions import Description, read_descriptions
 from toolsift.errors import InvalidInputError
 
 

@@ -1,8 +1,8 @@
 import gc
 import weakref
 
-from gateway_service.catalog import Catalog
 from gateway_service.sifting.toolbox import Toolboxes
+from gateway_service.sources.catalog import Catalog
 from tests.support.rig import function, many_functions
 
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from gateway_service.descriptions import read_descriptions
+from gateway_service.sources.descriptions import read_descriptions
 from tests.support.openapi_documents import document
 from tests.support.scripted_llm import ScriptedLLM, fail, say
 

@@ -5,12 +5,12 @@ import json
 
 import pytest
 
-from gateway_service.compaction import compact_tool
+from gateway_service.compacting.compaction import compact_tool
 from gateway_service.handlers.base import NotRunError
 from gateway_service.handlers.openapi.document import Document
 from gateway_service.handlers.openapi.files import LocalFiles
 from gateway_service.handlers.openapi.operations import OperationReader
-from gateway_service.validation import ArgumentValidator
+from gateway_service.sources.validation import ArgumentValidator
 from tests.support.openapi_documents import STRING, array, body, document, parameter, record, ref, schemas
 
 JUNK = [None, True, -1, "", "x", "http://[", [], ["x", None, {}, []], {}, {"x": None}, {"$ref": 1}, {"$ref": "//["}]

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from gateway_service.compaction import TOOL_TOKEN_BUDGET
+from gateway_service.compacting.compaction import TOOL_TOKEN_BUDGET
 from tests.support.openapi_documents import INTEGER, STRING, array, body, one_operation, parameter, record, ref, schemas
 
 

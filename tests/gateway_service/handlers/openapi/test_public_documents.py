@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.conformance.judge import Judge
 from benchmarks.openapi import documents_in, measure
-from gateway_service.compaction import TOOL_TOKEN_BUDGET
+from gateway_service.compacting.compaction import TOOL_TOKEN_BUDGET
 from tests.support.openapi_documents import INTEGER, body, one_operation, parameter, record
 from tests.support.recording_api import Received, opened
 

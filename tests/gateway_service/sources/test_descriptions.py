@@ -1,6 +1,6 @@
 import pytest
 
-from gateway_service.descriptions import read_descriptions
+from gateway_service.sources.descriptions import read_descriptions
 from toolsift.errors import InvalidInputError
 from toolsift.tools import Tool
 

@@ -9,14 +9,14 @@ from typing import Literal
 
 import structlog
 
-from gateway_service.catalog import Catalog, RegisteredTool, Skipped
-from gateway_service.compaction import compact_tool
-from gateway_service.descriptions import Descriptions
+from gateway_service.compacting.compaction import compact_tool
 from gateway_service.handlers.base import Listing, Operation
 from gateway_service.handlers.settings import SourceSettings, ToolOverride
-from gateway_service.names import valid_name
-from gateway_service.policy import forwarding, limited
-from gateway_service.validation import ArgumentValidator
+from gateway_service.sources.catalog import Catalog, RegisteredTool, Skipped
+from gateway_service.sources.descriptions import Descriptions
+from gateway_service.sources.names import valid_name
+from gateway_service.sources.policy import forwarding, limited
+from gateway_service.sources.validation import ArgumentValidator
 from toolsift.logs import log_crash
 from toolsift.tools import Tool
 

@@ -6,7 +6,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway_service.documents import MAX_DOCUMENT_BYTES, parse_document, read_document
+from gateway_service.configuration.documents import MAX_DOCUMENT_BYTES, parse_document, read_document
 from toolsift.errors import InvalidInputError
 
 # PyYAML writes by YAML 1.1, and so leaves `1e3` unquoted.

@@ -9,8 +9,8 @@ from collections.abc import Callable, Hashable, Iterable
 import structlog
 from prometheus_client import Gauge
 
-from gateway_service.breaker import Breaker
-from gateway_service.candidates import Candidates, candidate_cache
+from gateway_service.selection.breaker import Breaker
+from gateway_service.selection.candidates import Candidates, candidate_cache
 from toolsift import metrics
 from toolsift.errors import InvalidInputError, OverloadedError, ToolsiftError
 from toolsift.interceptor import deadline

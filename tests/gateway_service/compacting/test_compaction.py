@@ -3,7 +3,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from gateway_service.compaction import compact_tool
+from gateway_service.compacting.compaction import compact_tool
 from tests.support.openapi_documents import INTEGER, STRING, array, record
 from toolsift.tokens import estimate_tokens
 from toolsift.tools import Tool

@@ -3,9 +3,9 @@ import asyncio
 import pytest
 from structlog.testing import capture_logs
 
-from gateway_service import registry as registry_module
-from gateway_service.config import load_config
-from gateway_service.policy import CallContext
+from gateway_service.configuration.config import load_config
+from gateway_service.sources import registry as registry_module
+from gateway_service.sources.policy import CallContext
 from tests.support.grpc_service import InventoryServer, descriptor_set
 from tests.support.sources import answer, registry_of, write_config, write_functions
 from tests.support.waiting import eventually

@@ -3,8 +3,8 @@ import time
 
 import pytest
 
-from gateway_service.candidates import Candidates
-from gateway_service.selecting import Selecting
+from gateway_service.selection.candidates import Candidates
+from gateway_service.selection.selecting import Selecting
 from tests.support.replicas import running_replica
 from tests.support.waiting import eventually
 from toolsift import errors

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from gateway_service.handlers.base import Call, NotRunError, Runner
-from gateway_service.policy import CallContext, ToolResult, audit, settle
-from gateway_service.validation import ArgumentValidator
+from gateway_service.sources.policy import CallContext, ToolResult, audit, settle
+from gateway_service.sources.validation import ArgumentValidator
 from toolsift.tokens import estimate_tokens
 from toolsift.tools import Json, Tool
 

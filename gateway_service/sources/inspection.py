@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 from pydantic import ValidationError
 
-from gateway_service.catalog import Catalog
-from gateway_service.config import Config, inspect_config
-from gateway_service.documents import read_document
-from gateway_service.faults import explain, faults_of
+from gateway_service.configuration.config import Config, inspect_config
+from gateway_service.configuration.documents import read_document
+from gateway_service.configuration.faults import explain, faults_of
 from gateway_service.handlers.openapi.settings import OpenApiSettings
-from gateway_service.registry import Registry
+from gateway_service.sources.catalog import Catalog
+from gateway_service.sources.registry import Registry
 from toolsift.errors import InvalidInputError
 from toolsift.tools import Tool
 from toolsift.words import Bm25, words

@@ -3,7 +3,7 @@ import json
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from gateway_service.shortening import shorten
+from gateway_service.sources.shortening import shorten
 
 
 def test_a_result_that_fits_is_untouched_and_one_that_only_needs_its_spaces_removed_loses_nothing():

@@ -7,12 +7,12 @@ import pytest
 from structlog.testing import capture_logs
 
 from gateway_service.chat.settings import ChatSettings
-from gateway_service.config import KINDS, Config, follow_config, inspect_config, load_config
+from gateway_service.configuration.config import KINDS, Config, follow_config, inspect_config, load_config
 from gateway_service.handlers.settings import ToolOverride
 from tests.support.waiting import eventually
 from toolsift.errors import InvalidInputError
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[3] / "docs"
 SHOP = """
     upstream:
       base_url: http://localhost:11434/v1

@@ -8,14 +8,14 @@ from typing import Self
 
 import structlog
 
-from gateway_service.catalog import Catalog
-from gateway_service.descriptions import Descriptions, read_descriptions
-from gateway_service.feed import Feed
 from gateway_service.handlers.base import Listing
 from gateway_service.handlers.live import BackendStream, LiveHandler, LiveSettings
 from gateway_service.handlers.settings import SourceSettings
-from gateway_service.registration import Offer, merge, unmatched, wanted_name
-from gateway_service.source import Source
+from gateway_service.sources.catalog import Catalog
+from gateway_service.sources.descriptions import Descriptions, read_descriptions
+from gateway_service.sources.feed import Feed
+from gateway_service.sources.registration import Offer, merge, unmatched, wanted_name
+from gateway_service.sources.source import Source
 from toolsift.errors import ConflictError, InvalidInputError
 from toolsift.v1 import backend_pb2
 

@@ -3,9 +3,9 @@ import socket
 
 import pytest
 
-from gateway_service import validation
 from gateway_service.handlers.base import NotRunError
-from gateway_service.validation import MAX_ARGUMENT_CHARS, ArgumentValidator
+from gateway_service.sources import validation
+from gateway_service.sources.validation import MAX_ARGUMENT_CHARS, ArgumentValidator
 
 ORDER = {
     "type": "object",

@@ -5,11 +5,11 @@ from __future__ import annotations
 import asyncio
 from dataclasses import dataclass, field
 
-from gateway_service.descriptions import Descriptions
-from gateway_service.feed import Feed
 from gateway_service.handlers.base import Listing
 from gateway_service.handlers.settings import SourceSettings
-from gateway_service.registration import Offer, make_offer
+from gateway_service.sources.descriptions import Descriptions
+from gateway_service.sources.feed import Feed
+from gateway_service.sources.registration import Offer, make_offer
 
 
 @dataclass(eq=False)

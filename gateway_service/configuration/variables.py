@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from gateway_service.faults import KeyPath
-from gateway_service.watching import FileWatch
+from gateway_service.configuration.faults import KeyPath
+from gateway_service.configuration.watching import FileWatch
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{([^{}]*)\}")
 # Editors write `${env:NAME}` in their MCP files.

@@ -11,7 +11,7 @@ from prometheus_client import Counter
 
 from gateway_service.handlers.base import Call, NotRunError, Runner, ToolError
 from gateway_service.handlers.redaction import redact, secrets_in
-from gateway_service.shortening import shorten
+from gateway_service.sources.shortening import shorten
 from toolsift.logs import log_crash
 
 FORWARD_PREFIX = "x-toolsift-forward-"

@@ -3,7 +3,7 @@ import re
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway_service.names import valid_name
+from gateway_service.sources.names import valid_name
 
 
 @settings(max_examples=200, derandomize=True, deadline=None)

@@ -11,16 +11,16 @@ from pydantic import BeforeValidator, PrivateAttr, ValidationError, ValidationIn
 
 from gateway_service.access import Keys
 from gateway_service.chat.settings import ChatSettings
-from gateway_service.documents import read_document
-from gateway_service.faults import KeyPath, explain, faults_of
+from gateway_service.configuration.documents import read_document
+from gateway_service.configuration.faults import KeyPath, explain, faults_of
+from gateway_service.configuration.variables import Variables
+from gateway_service.configuration.watching import FileWatch
 from gateway_service.handlers.grpc.settings import GrpcSettings
 from gateway_service.handlers.live import LiveSettings
 from gateway_service.handlers.mcp.settings import McpSettings
 from gateway_service.handlers.openapi.settings import OpenApiSettings
 from gateway_service.handlers.python import PythonSettings
 from gateway_service.handlers.settings import SourceSettings
-from gateway_service.variables import Variables
-from gateway_service.watching import FileWatch
 from toolsift.errors import InvalidInputError, ToolsiftError
 from toolsift.logs import log_crash
 from toolsift.status import message_of

@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from gateway_service.keywords import limits_of, types_of
-from gateway_service.prose import clip
-from gateway_service.schemas import fold
+from gateway_service.compacting.keywords import limits_of, types_of
+from gateway_service.compacting.prose import clip
+from gateway_service.compacting.schemas import fold
 from toolsift.tokens import estimate_tokens
 from toolsift.tools import Json, Tool
 

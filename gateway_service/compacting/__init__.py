@@ -1,0 +1,1 @@
+"""Making the form of a tool that the model sees."""

@@ -1,0 +1,1 @@
+"""Asking the selectors, and doing without them."""

@@ -1,0 +1,1 @@
+"""From the sources in the configuration to tools that can be called."""

@@ -4,6 +4,7 @@ A model that sees answers without the calls behind them starts to claim actions 
 """
 
 import hashlib
+from itertools import pairwise
 
 from cachetools import LRUCache
 
@@ -17,7 +18,7 @@ from toolsift.tools import Json
 _CACHE_BYTES = 32 * 2**20
 _MAX_ENTRY_BYTES = 4 * 2**20
 _OVERHEAD_BYTES = 300
-_IN_DOUBT = b""
+_NOTHING = b""
 
 
 class _Fingerprint:
@@ -60,10 +61,9 @@ class History:
             return request.messages
         restored: list[Json] = []
         fingerprint, original_ids = _Fingerprint(request), {}
-        for message in request.messages:
+        for message, following in pairwise([*request.messages, {}]):
             if message["role"] == "assistant":
-                entry = self._entries.get(fingerprint.ending_in(message))
-                messages, ids = wire.decode(entry) if entry else ([message], [])
+                messages, ids = self._behind(fingerprint.ending_in(message), following) or ([message], [])
                 original_ids = dict(zip((str(call.get("id")) for call in calls_of(message)), ids, strict=False))
                 restored += messages
             else:
@@ -76,13 +76,22 @@ class History:
 
         Return the ids that the reply's calls must be given instead of their own.
         """
-        open_ids = [call["id"] for call in calls_of(seen[0])]
-        new_ids = {call_id: new_call_id() for call_id in open_ids if len(transcript) > 1 and request.anonymous}
-        hidden = len(transcript) > 1 or REASONING_ITEMS in seen[0]
-        if new_ids or (not request.anonymous and (hidden or self._entries)):
-            entry = wire.encode((transcript, open_ids)) if hidden else _IN_DOUBT
+        open_ids, ran_here = [call["id"] for call in calls_of(seen[0])], len(transcript) > 1
+        new_ids = {call_id: new_call_id() for call_id in open_ids} if ran_here and request.anonymous else {}
+        if new_ids or not request.anonymous:
+            # A reply that hides nothing is filed too, lest it be taken for another that reads alike.
+            entry = wire.encode((transcript, open_ids)) if ran_here or REASONING_ITEMS in seen[0] else _NOTHING
             self._file(request, [with_ids(reply, new_ids) for reply in seen], entry)
         return new_ids
+
+    def _behind(self, key: bytes, following: Json) -> tuple[list[Json], list[str]] | None:
+        """Return the messages that a reply stood for, and the ids that the model gave to its open calls."""
+        if not (entry := self._entries.get(key)):
+            return None
+        messages, ids = wire.decode(entry)
+        # A caller that kept the whole transcript has its first message here, which can read like its last.
+        kept = len(messages) > 1 and all(following.get(field) == value for field, value in messages[1].items())
+        return None if kept else (messages, ids)
 
     def _file(self, request: ChatRequest, seen: list[Json], entry: bytes) -> None:
         fingerprint = _Fingerprint(request)
@@ -90,11 +99,9 @@ class History:
             fingerprint.add(message)
         for key in {fingerprint.ending_in(reply) for reply in seen}:
             earlier = self._entries.get(key)
-            if earlier is not None and not (earlier and entry and _deeds(earlier) == _deeds(entry)):
-                # Two conversations read alike but did different things, and the next turn could belong to either.
-                self._entries[key] = _IN_DOUBT
-            elif 0 < len(entry) < _MAX_ENTRY_BYTES:
-                self._entries[key] = entry
+            # If two conversations read alike but did different things, the next turn could belong to either.
+            agrees = earlier is None or (earlier and entry and _deeds(earlier) == _deeds(entry))
+            self._entries[key] = entry if agrees and len(entry) < _MAX_ENTRY_BYTES else _NOTHING
 
 
 def _deeds(entry: bytes) -> list[object]:

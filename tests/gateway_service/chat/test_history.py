@@ -56,6 +56,22 @@ def test_two_conversations_that_read_alike_but_differ_restore_nothing(rig, ask, 
     assert tool_results(rig.llm.requests[-1]) == []
 
 
+def test_a_reply_without_calls_is_not_given_those_of_a_later_one_that_reads_alike(rig, ask, opening):
+    rig.llm.script(say("Sunny."), calls(call("weather")), say("Sunny."), say("Bye."))
+    ask([opening], user="ann")
+    ask([opening], user="ann")
+    ask([opening, answer("Sunny."), user("Thanks.")], user="ann")
+    assert tool_results(rig.llm.requests[-1]) == []
+
+
+def test_a_transcript_that_begins_as_its_reply_does_is_not_doubled(rig, ask, opening):
+    rig.llm.script(calls(call("mail", text=5)), calls(call("mail", text="5")), say("Sent."))
+    fields = {"user": "ann", "controls": {"can_approve": True, "pin": ["mail"]}}
+    reply = ask([opening], **fields)
+    ask([opening, *reply.transcript, *reply.results("sent")], **fields)
+    assert tool_results(rig.llm.requests[2]) == [reply.transcript[1]["content"], "sent"]
+
+
 def test_a_transcript_that_is_sent_back_is_not_doubled(rig, ask, opening):
     rig.llm.script(calls(call("weather")), say("Sunny."), say("Bye."))
     reply = ask([opening], user="ann")

@@ -38,7 +38,7 @@ class Selected:
 
 @dataclass(frozen=True, slots=True)
 class Chunks:
-    """Chat chunks for the caller as they are. Only a streamed request has them."""
+    """Chat chunks for the caller as they are, or none to say that the LLM has accepted a streamed request."""
 
     chunks: list[Json]
 

@@ -60,7 +60,7 @@ class Loop:
             else:
                 async with aclosing(self.upstream.stream(self.compose())) as stream:
                     async for chunks in stream:
-                        if passed := self._splicer.feed(chunks):
+                        if (passed := self._splicer.feed(chunks)) or not chunks:
                             yield Chunks(passed)
                 completion = self._splicer.completion()
             _LLM_SECONDS.observe(time.perf_counter() - started)
@@ -103,7 +103,8 @@ class Loop:
         async with aclosing(run_calls(turn.runs, self.offer.toolbox.registered, context, self.writes)) as finished:
             async for call, result in finished:
                 results[call["id"]] = result.content
-                self.report.ran += [name_of(call)] if result.started else []
+                if result.started:
+                    self.report.ran.append(name_of(call))
                 yield Answered(call["id"], name_of(call), result.content, result.is_error, result.duration_ms)
         _TOOL_SECONDS.observe(time.perf_counter() - started)
         for call in turn.searches:
@@ -126,10 +127,11 @@ class Loop:
         self.report.degrade(*self.offer.degraded)
 
     def _finish(self, completion: Json, turns: list[Turn], turn: Turn, *, answered: bool) -> Finished:
+        """`answered` says that `turn` is in the transcript already, with the results of our calls."""
         choices = [each.final_choice() for each in turns]
         choice = choices[turns.index(turn)]
         if turn.has_ours and not turn.returned:
-            choice["finish_reason"] = "length"
+            choice["finish_reason"] = "length"  # The model went on calling past the cap on rounds.
         kept = self._transcript.outer + ([] if answered else [choice["message"]])
         new_ids = self._hand_over(choice, kept)
         choice["message"], shown = with_ids(choice["message"], new_ids), with_last_ids(kept, new_ids)
@@ -138,8 +140,9 @@ class Loop:
         usage = {"usage": self._transcript.usage} if self._transcript.usage else {}
         completion = completion | {"choices": choices} | usage
         closing = self._splicer.closing(completion) if self._splicer else []
-        for reply in (completion, *closing) if self.request.legacy else ():
-            reply["choices"] = [legacy_choice(each) for each in reply["choices"]]
+        if self.request.legacy:
+            for reply in (completion, *closing):
+                reply["choices"] = [legacy_choice(each) for each in reply["choices"]]
         approvals = [new_ids.get(call_id, call_id) for each in turns for call_id in each.approvals]
         return Finished(completion, self.report, shown, approvals, closing)
 

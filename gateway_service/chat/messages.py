@@ -74,7 +74,9 @@ def repaired(message: Json) -> Json:
         message["tool_calls"] = calls_of(message) or [{"function": function}]
     calls: dict[str, Json] = {}
     for call in calls_of(message):
-        call_id = call["id"] if isinstance(call.get("id"), str) and call["id"] not in ("", *calls) else new_call_id()
+        call_id = call.get("id")
+        if not isinstance(call_id, str) or not call_id or call_id in calls:
+            call_id = new_call_id()
         call = call | {"id": call_id}
         if is_function(call):
             function = call.get("function") or {}

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Container
+from typing import NamedTuple
 
 from gateway_service.chat.assembly import Draft, PartialCall
 from gateway_service.chat.messages import calls_of, new_completion_id
@@ -11,6 +12,12 @@ from gateway_service.upstreams.upstream import DONE
 from toolsift.tools import Json
 
 
+class _SentCall(NamedTuple):
+    position: int
+    piece_count: int
+    extra: Json
+
+
 class _Outgoing:
     """What the caller has been sent of one choice."""
 
@@ -18,8 +25,7 @@ class _Outgoing:
         self.opened = False
         self.text: list[str] = []
         self.after_round = False
-        self.calls: dict[str, tuple[int, int]] = {}
-        """By id, each call's index and how many pieces of its arguments have gone out."""
+        self.calls: dict[str, _SentCall] = {}
 
     def delta(self, delta: Json) -> Json:
         if not self.opened:
@@ -32,17 +38,22 @@ class _Outgoing:
         return delta
 
     def fragment(self, call: PartialCall) -> Json:
-        index, sent = self.calls.get(call.id, (len(self.calls), None))
-        self.calls[call.id] = (index, len(call.pieces))
+        """Return what is new of a call. Unknown fields, such as a signature, may come after its first fragment."""
+        sent = self.calls.get(call.id)
+        index = sent.position if sent else len(self.calls)
+        self.calls[call.id] = _SentCall(index, len(call.pieces), dict(call.extra))
         if sent is None:
             return call.whole() | {"index": index}
-        return {"index": index, "function": {"arguments": "".join(call.pieces[sent:])}}
+        late = {key: value for key, value in call.extra.items() if sent.extra.get(key) != value}
+        function = late.get("function", {}) | {"arguments": "".join(call.pieces[sent.piece_count :])}
+        return late | {"index": index, "function": function}
 
 
 class Splicer:
     def __init__(self) -> None:
         self._id = ""
         self._head: Json = {}
+        """The fields that are the same in every chunk that the caller gets."""
         self._outgoing: defaultdict[int, _Outgoing] = defaultdict(_Outgoing)
         self._held: list[Json] | None = None
         self.begin_round((), hold=False)
@@ -56,6 +67,7 @@ class Splicer:
         self._live, self._held = live, [] if hold else None
         self._drafts: defaultdict[int, Draft] = defaultdict(Draft)
         self._tail: Json = {}
+        """The fields of the chunks that finish a choice or have none, for the closing chunk to carry."""
         self._usage: Json | None = None
         self._done = False
 
@@ -139,7 +151,7 @@ class Splicer:
         draft.deltas.append(delta)
         if fragments and (live := self._assemble(fragments, draft, outgoing)):
             delta = delta | {"tool_calls": live}
-        if not (any(delta.values()) or choice.get("logprobs") or (role and not outgoing.opened)):
+        if not (any(delta.values()) or (role and not outgoing.opened) or _has_annotation(choice, fragments)):
             return False
         choice["delta"], choice["finish_reason"] = outgoing.delta(delta), None
         return True
@@ -147,3 +159,11 @@ class Splicer:
     def _assemble(self, fragments: list[Json], draft: Draft, outgoing: _Outgoing) -> list[Json]:
         touched = dict.fromkeys(draft.assembler.add(fragment) for fragment in fragments)
         return [outgoing.fragment(call) for call in touched if call.kind == "function" and call.name in self._live]
+
+
+def _has_annotation(choice: Json, fragments: list[Json]) -> bool:
+    """Whether a choice says something beside its delta, as Azure's content filter does."""
+    # An ending's fields come with the closing chunk, and those of a call that is held back could give it away.
+    if choice.get("finish_reason") or fragments:
+        return bool(choice.get("logprobs"))
+    return any(value for key, value in choice.items() if key not in ("index", "delta"))

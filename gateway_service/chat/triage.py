@@ -68,7 +68,7 @@ class Triage:
 
     def _is_the_callers(self, call: Json) -> bool:
         name, box = name_of(call), self._offer.toolbox
-        if not is_function(call) or name in box.own:
+        if not is_function(call) or (name and name in box.declared_names):
             return True
         ours = box.siftable_count and name in (box.finder_name, box.dispatcher_name)
         return self._relaying and not ours and name not in box.excluded_own

@@ -80,13 +80,14 @@ class Upstream:
             return self._completion(reply.content)
 
     async def stream(self, body: Json) -> AsyncGenerator[list[Json]]:
-        """Yield chat chunks, as many at a time as have arrived."""
+        """Yield chat chunks, as many at a time as have arrived: at first none, once the request is accepted."""
         with _failures():
             reply = await self._post(body, stream=True)
             try:
                 if "json" in reply.headers.get("content-type", ""):
                     yield [_as_chunk(self._completion(await reply.aread()))]
                     return
+                yield []
                 async for chunks in _chunks(reply.aiter_bytes(), self._dialect.translator()):
                     yield chunks
             finally:

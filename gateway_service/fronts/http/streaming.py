@@ -22,13 +22,13 @@ _HEADERS = {"content-type": "text/event-stream; charset=utf-8", "cache-control":
 
 
 class EventStream:
-    """An ASGI response that starts only once the LLM has accepted the request, so that a refusal keeps its status."""
+    """An ASGI response that starts with its first chunk or keep-alive, so that a refusal keeps its status."""
 
     def __init__(self, request: ChatRequest, events: AsyncGenerator[Event]) -> None:
         self._request, self._events = request, events
         self._headers = _HEADERS
         self._keeping_alive: asyncio.Task[None] | None = None
-        self._idle = True
+        self._started, self._idle = False, True
         self._head: Json = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -36,11 +36,13 @@ class EventStream:
         try:
             async with aclosing(self._events) as events:
                 async for event in events:
-                    if (data := self._encode(event)) is not None:
+                    if data := self._encode(event):
                         await self._write(data)
+                    if self._keeping_alive is None and (data or isinstance(event, Chunks)):
+                        self._keeping_alive = asyncio.create_task(self._keep_alive())
             ending = b"data: [DONE]\n\n"
         except Exception as error:
-            if self._keeping_alive is None:
+            if not self._started:
                 raise
             if not isinstance(error, ToolsiftError):
                 log_crash(error)
@@ -50,7 +52,7 @@ class EventStream:
                 self._keeping_alive.cancel()
         await send({"type": "http.response.body", "body": ending})
 
-    def _encode(self, event: Event) -> bytes | None:
+    def _encode(self, event: Event) -> bytes:
         match event:
             case Chunks(chunks):
                 return _frames(self._stamped(chunks))
@@ -61,7 +63,7 @@ class EventStream:
         if self._request.controls.events:
             self._head = self._head or _own_head(self._request)
             return _frames([self._head | {"choices": [], FIELD: event_json(event)}])
-        return _KEEP_ALIVE if isinstance(event, Calling) else None
+        return _KEEP_ALIVE if isinstance(event, Calling) else b""
 
     def _stamped(self, chunks: list[Json]) -> list[Json]:
         """Events start before the LLM has named its completion, so a stream that has them goes by our id."""
@@ -74,10 +76,10 @@ class EventStream:
         return [*chunks, last | {"choices": [], "usage": usage}] if usage and options.get("include_usage") else chunks
 
     async def _write(self, data: bytes) -> None:
-        if self._keeping_alive is None:
+        if not self._started:
+            self._started = True
             headers = [(name.encode(), value.encode()) for name, value in self._headers.items()]
             await self._send({"type": "http.response.start", "status": 200, "headers": headers})
-            self._keeping_alive = asyncio.create_task(self._keep_alive())
         self._idle = False
         await self._send({"type": "http.response.body", "body": data, "more_body": True})
 

@@ -109,3 +109,9 @@ def test_text_is_joined_and_a_repeated_label_is_not():
     draft = Draft()
     draft.deltas = [{"content": "ha", "channel": "final", "details": [at], "refusal": None} for at in range(2)]
     assert draft.message() == {"role": "assistant", "content": "haha", "channel": "final", "details": [0, 1]}
+
+
+def test_content_that_comes_as_parts_and_then_as_text_is_all_kept():
+    draft, thinking = Draft(), {"type": "thinking", "thinking": "Hm."}
+    draft.deltas = [{"content": piece} for piece in ("", [thinking], "Sun", "ny.")]
+    assert draft.message()["content"] == [thinking, {"type": "text", "text": "Sunny."}]

@@ -53,6 +53,39 @@ def test_keep_alives_are_sent_while_a_tool_runs(rig):
         assert "data: [DONE]" in list(lines)
 
 
+def test_keep_alives_are_sent_while_the_llm_thinks_before_its_first_chunk(rig):
+    gate = threading.Event()
+    rig.llm.script(Step(events=[b": thinking\n\n", gate, chunk({"content": "Hi."}, "stop")]))
+    with streaming(rig, "Hello.") as response:
+        lines = response.iter_lines()
+        assert next(lines).startswith(":")
+        gate.set()
+        assert "data: [DONE]" in list(lines)
+
+
+def test_a_signature_that_follows_the_callers_call_reaches_it(rig):
+    fragments = [call("mine") | {"index": 0}, {"index": 0, "signature": "c2ln"}, {"index": 0, "function": {}}]
+    rig.llm.script(Step(events=[*(chunk({"tool_calls": [each]}) for each in fragments), chunk({}, "tool_calls")]))
+    with streaming(rig, "Go.", tools=[function("mine")]) as response:
+        assert response.read().count(b'"signature":"c2ln"') == 1
+
+
+def test_a_choice_with_unknown_fields_and_no_delta_is_relayed(rig):
+    verdict = chunk() | {"choices": [{"index": 0, "content_filter_results": {"hate": {"filtered": False}}}]}
+    rig.llm.script(Step(events=[chunk({"content": "Hi."}), verdict, chunk({}, "stop")]))
+    with streaming(rig, "Hello.") as response:
+        assert b'"content_filter_results":{"hate"' in response.read()
+
+
+@pytest.mark.parametrize("kind", ["builtin_function", "function"])
+def test_a_call_to_a_function_of_an_unknown_type_comes_back_whole(rig, ask_streamed, kind):
+    opening = call("search", '{"q"') | {"type": kind}
+    fragments = [opening | {"index": 0}, {"index": 0, "function": {"arguments": ":1}"}}]
+    rig.llm.script(Step(events=[*(chunk({"tool_calls": [each]}) for each in fragments), chunk({}, "tool_calls")]))
+    reply = ask_streamed("Go.", tools=[{"type": "builtin_function", "function": {"name": "search"}}])
+    assert reply.calls == [opening | {"function": {"name": "search", "arguments": '{"q":1}'}}]
+
+
 @pytest.mark.parametrize("last", [[], ["[DONE]"]], ids=["hangs-up", "done"])
 def test_a_stream_that_just_ends_runs_nothing_and_is_an_error(rig, ask_streamed, last):
     rig.llm.script(Step(events=[chunk({"content": "Noting."}), chunk({"tool_calls": [NOTE]}), *last]))

@@ -23,6 +23,8 @@ async def run_calls(
         async with in_order:
             return call, await writes.run(tool, arguments, context)
 
+    for call in calls:
+        writes.expect(name_of(call), call["function"]["arguments"])
     tasks = [asyncio.create_task(run(call)) for call in calls]
     try:
         for finishing in asyncio.as_completed(tasks):

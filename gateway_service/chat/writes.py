@@ -33,6 +33,8 @@ class _Record:
 
 
 class Ledger:
+    """The writes of all requests: those that are running, and the results of those that had an idempotency key."""
+
     def __init__(self) -> None:
         self.records: LRUCache[str, _Record] = LRUCache(_REMEMBERED_KEYS)
         self._running: dict[str, asyncio.Task[ToolResult]] = {}
@@ -69,17 +71,25 @@ class Writes:
     """The writes of one request. `request` is whatever must be the same when the key is sent again."""
 
     def __init__(self, ledger: Ledger, requester: Requester, idempotency_key: str, request: object) -> None:
-        self._ledger, self._claimed = ledger, dict[str, str]()
+        self._ledger = ledger
+        self._claimed: dict[str, str] = {}
+        """The tool's name by the key of each write that this attempt has started, or been given the result of."""
+        self._expected: set[str] = set()
         self._repeats: Counter[str] = Counter()
         self._key = _digest(requester.caller.name, requester.user, idempotency_key) if idempotency_key else ""
         self._own = _Record(_digest(request) if idempotency_key else "")
         if self._key:
-            self._record()
+            self._record()  # A key that belongs to another request is refused before the LLM is asked.
 
     @property
     def started(self) -> tuple[str, ...]:
         """The tools whose writes may have taken effect."""
         return tuple(self._claimed.values())
+
+    def expect(self, name: str, arguments: str) -> None:
+        """Announce a write of this turn, so that its earlier run is not credited to a different write ahead of it."""
+        if self._key:
+            self._expected.add(_digest(self._key, _write_digest(name, arguments), 1))
 
     async def run(self, tool: RegisteredTool, arguments: str, context: CallContext) -> ToolResult:
         if refusal := await tool.check(arguments):
@@ -87,9 +97,7 @@ class Writes:
         name, record = tool.tool.name, self._record()
         key, prefix = self._write_key(name, arguments), ""
         if key not in record.writes:
-            # Asked again, a model may word the same write differently.
-            earlier = (each for each, its in record.writes.items() if its == name and each not in self._claimed)
-            if twin := next(earlier, None):
+            if twin := self._reworded(name, record):
                 key, prefix = twin, _REWORDED
             else:
                 self._ledger.start(key, tool, arguments, context, record)
@@ -97,9 +105,14 @@ class Writes:
                     self._ledger.records[self._key] = record
         self._claimed[key] = name
         result = await self._ledger.result(key)
-        if key not in record.writes:
+        if key not in record.writes:  # It never reached its tool.
             del self._claimed[key]
         return replace(result, content=prefix + result.content) if prefix else result
+
+    def _reworded(self, name: str, record: _Record) -> str | None:
+        """Asked again, a model may word a write differently. Return the key of an earlier one that it could be."""
+        earlier = (key for key, tool in record.writes.items() if tool == name)
+        return next((key for key in earlier if key not in self._claimed and key not in self._expected), None)
 
     def _record(self) -> _Record:
         record = self._ledger.records.get(self._key)
@@ -113,7 +126,7 @@ class Writes:
         """The same on any gateway for the same write of the same request, so that the tool can tell a repeat too."""
         if not self._key:
             return secrets.token_hex(16)
-        write = _digest(name, canonical(arguments))
+        write = _write_digest(name, arguments)
         self._repeats[write] += 1
         return _digest(self._key, write, self._repeats[write])
 
@@ -123,6 +136,10 @@ def canonical(arguments: str) -> str:
     with suppress(ValueError):
         return json.dumps(wire.decode_exactly(arguments or "{}"), sort_keys=True)
     return arguments
+
+
+def _write_digest(name: str, arguments: str) -> str:
+    return _digest(name, canonical(arguments))
 
 
 def _digest(*parts: object) -> str:

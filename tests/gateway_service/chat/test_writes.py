@@ -96,6 +96,16 @@ def test_a_retry_runs_the_writes_that_the_first_attempt_never_reached(rig, ask, 
     assert [each.arguments["text"] for each in rig.api.calls] == ["1", "2"]
 
 
+def test_a_new_write_ahead_of_an_exact_repeat_is_not_taken_for_a_rewording(rig, ask, keyed):
+    rig.llm.script(
+        calls(call("note", text="1")), fail(500), calls(call("note", text="2"), call("note", text="1")), say("Ok.")
+    )
+    with pytest.raises(RefusedError):
+        ask("note", controls=keyed)
+    ask("note", controls=keyed)
+    assert [each.arguments["text"] for each in rig.api.calls] == ["1", "2"]
+
+
 def test_a_retry_during_the_write_waits_for_it(rig, ask, keyed, background):
     rig.llm.script(calls(call("note", text="slow")), calls(call("note", text="slow")), say("Ok."), say("Ok."))
     first = background(ask, "note", controls=keyed)

@@ -27,6 +27,9 @@ if _version_not_supported:
 
 class SelectorServiceStub:
     """Picks the few tools that a request needs. Any replica can answer any request.
+
+    Every reply and error has the trailer `x-toolsift-replica`, an opaque id of the process that answered. Under round
+    robin a resent catalogue reaches another replica, so repeat `PrepareCatalog` until the one that lacked it answers.
     """
 
     def __init__(self, channel):
@@ -49,6 +52,9 @@ class SelectorServiceStub:
 
 class SelectorServiceServicer:
     """Picks the few tools that a request needs. Any replica can answer any request.
+
+    Every reply and error has the trailer `x-toolsift-replica`, an opaque id of the process that answered. Under round
+    robin a resent catalogue reaches another replica, so repeat `PrepareCatalog` until the one that lacked it answers.
     """
 
     def SelectTool(self, request, context):
@@ -89,6 +95,9 @@ def add_SelectorServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class SelectorService:
     """Picks the few tools that a request needs. Any replica can answer any request.
+
+    Every reply and error has the trailer `x-toolsift-replica`, an opaque id of the process that answered. Under round
+    robin a resent catalogue reaches another replica, so repeat `PrepareCatalog` until the one that lacked it answers.
     """
 
     @staticmethod

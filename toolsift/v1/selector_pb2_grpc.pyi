@@ -27,7 +27,11 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class SelectorServiceStub:
-    """Picks the few tools that a request needs. Any replica can answer any request."""
+    """Picks the few tools that a request needs. Any replica can answer any request.
+
+    Every reply and error has the trailer `x-toolsift-replica`, an opaque id of the process that answered. Under round
+    robin a resent catalogue reaches another replica, so repeat `PrepareCatalog` until the one that lacked it answers.
+    """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -42,7 +46,11 @@ class SelectorServiceStub:
 
 @_typing.type_check_only
 class SelectorServiceAsyncStub(SelectorServiceStub):
-    """Picks the few tools that a request needs. Any replica can answer any request."""
+    """Picks the few tools that a request needs. Any replica can answer any request.
+
+    Every reply and error has the trailer `x-toolsift-replica`, an opaque id of the process that answered. Under round
+    robin a resent catalogue reaches another replica, so repeat `PrepareCatalog` until the one that lacked it answers.
+    """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     SelectTool: _aio.UnaryUnaryMultiCallable[_selector_pb2.SelectToolRequest, _selector_pb2.SelectToolResponse]  # type: ignore[assignment]
@@ -53,7 +61,11 @@ class SelectorServiceAsyncStub(SelectorServiceStub):
     """Indexes a catalogue and returns once it can be named by its digest. Indexing goes on if the caller leaves."""
 
 class SelectorServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Picks the few tools that a request needs. Any replica can answer any request."""
+    """Picks the few tools that a request needs. Any replica can answer any request.
+
+    Every reply and error has the trailer `x-toolsift-replica`, an opaque id of the process that answered. Under round
+    robin a resent catalogue reaches another replica, so repeat `PrepareCatalog` until the one that lacked it answers.
+    """
 
     @_abc_1.abstractmethod
     def SelectTool(

@@ -63,9 +63,6 @@ class Caller:
     may_approve: bool = False
     serves: frozenset[str] | None = frozenset()
 
-    def may_use(self, source: str) -> bool:
-        return self.sources is None or source in self.sources
-
     def may_serve(self, source: str) -> bool:
         return self.serves is None or source in self.serves
 

@@ -3,18 +3,20 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import aclosing, contextmanager
+from collections.abc import AsyncGenerator
+from contextlib import AbstractContextManager, aclosing
 from dataclasses import replace
 
 import httpx2
 
 from gateway_service import metrics
 from gateway_service.access import Caller
+from gateway_service.admission import Admission, Hold
 from gateway_service.chat.events import Event, Finished, Report
 from gateway_service.chat.history import History
 from gateway_service.chat.loop import Loop
 from gateway_service.chat.request import ChatRequest, Requester
+from gateway_service.chat.retries import RetryGuard
 from gateway_service.chat.settings import ChatSettings
 from gateway_service.chat.triage import Triage
 from gateway_service.chat.writes import Ledger, Writes, canonical
@@ -25,10 +27,9 @@ from gateway_service.sources.catalog import Catalog, RegisteredTool
 from gateway_service.sources.policy import ToolResult
 from gateway_service.sources.registry import Registry
 from gateway_service.upstreams.routing import Upstreams
-from toolsift.errors import ForbiddenError, NotFoundError, OverloadedError, ToolsiftError
-from toolsift.logs import log_crash, request_id
-from toolsift.metrics import QUEUE_DEPTH
-from toolsift.status import message_of, status_of
+from toolsift.errors import ForbiddenError, NotFoundError
+from toolsift.logs import request_id
+from toolsift.status import status_of
 from toolsift.tools import Json
 
 
@@ -38,8 +39,7 @@ class Gateway:
     ) -> None:
         self.registry, self._selecting, self._connections = registry, selecting, connections
         self._sifter, self._history, self._ledger = Sifter(selecting), History(), Ledger()
-        self._toolboxes, self._in_flight = Toolboxes(), 0
-        QUEUE_DEPTH.labels("requests").set_function(lambda: self._in_flight)
+        self._toolboxes, self._retries, self._admission = Toolboxes(), RetryGuard(), Admission()
         self.configure(settings)
 
     def configure(self, settings: ChatSettings) -> None:
@@ -47,30 +47,22 @@ class Gateway:
         self._upstreams = Upstreams(settings.upstream, settings.upstreams, self._connections)
         self.settings = settings
 
-    @contextmanager
-    def slot(self) -> Iterator[None]:
-        """Count a request while it lasts. There is no queue: past the limit it is refused at once."""
-        if self._in_flight >= self.settings.limits.concurrent_requests:
-            raise OverloadedError(f"the gateway is serving its limit of {self._in_flight} requests; try again shortly")
-        self._in_flight += 1
-        try:
-            yield
-        finally:
-            self._in_flight -= 1
+    def slot(self) -> AbstractContextManager[Hold]:
+        """Count a request against the limits while it lasts."""
+        return self._admission.slot(self.settings.limits)
 
     async def chat(self, request: ChatRequest) -> AsyncGenerator[Event]:
         """Yield the loop's events, of which the last is `Finished`. Closing the generator cancels the work."""
         with self.registry.lease() as catalog:
             loop, outcome = await self._open(request, catalog), "CANCELLED"
             try:
-                async with aclosing(loop.run()) as events:
-                    async for event in events:
-                        yield event
+                with self._retries.watching(loop.writes):
+                    async with aclosing(loop.run()) as events:
+                        async for event in events:
+                            yield event
                 outcome = "OK"
             except Exception as error:
                 outcome = status_of(error).reason
-                if loop.writes.started:
-                    raise _after_writes(error, loop.writes.started) from None
                 raise
             finally:
                 # Not before the reply is on its way.
@@ -119,13 +111,18 @@ class Gateway:
             if tool.read_only:
                 return await tool.run(arguments, context)
             writes = Writes(self._ledger, requester, idempotency_key, (name, canonical(arguments)))
-            return await writes.run(tool, arguments, context)
+            with self._retries.watching(writes):
+                return await writes.run(tool, arguments, context)
 
     async def prepare_selectors(self) -> asyncio.Task[None]:
         """Call it when the registered tools change. The task ends once a selector has them, which may be never."""
         self._toolboxes.clear()
         toolbox = await self._toolboxes.get(self.registry.catalog)
         return self._selecting.prepare(self._selecting.candidates(toolbox.key, toolbox.siftable))
+
+    def interrupt(self) -> None:
+        """Fail the requests that are still at work when the time to stop has come."""
+        self._retries.interrupt()
 
     async def drain(self) -> None:
         """Wait for the writes whose callers have left."""
@@ -140,18 +137,9 @@ class Gateway:
         sift_above = settings.sift_above_tokens if controls.sift else math.inf
         toolbox = await self._toolboxes.get(usable, body.get("tools") or (), controls.exclude, sift_above)
         messages = self._history.restore(request)
-        offer = await self._sifter.offer(request, messages, toolbox, settings.inject)
+        offer = await self._sifter.offer(request, messages, toolbox, settings)
         report = Report(request_id.get(), offer.selection, (time.perf_counter() - started) * 1000, toolbox.total_tokens)
         triage = Triage(request, offer, relaying=not catalog)
         return Loop(
             request, messages, offer, report, triage, upstream, writes, self._sifter, self._history, settings.max_rounds
         )
-
-
-def _after_writes(error: Exception, started: tuple[str, ...]) -> ToolsiftError:
-    """Mark a failure as one that must not be retried."""
-    if not isinstance(error, ToolsiftError):
-        log_crash(error)
-        error = ToolsiftError(message_of(error))
-    error.writes_started = started
-    return error

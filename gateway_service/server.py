@@ -18,13 +18,15 @@ from gateway_service.sources.registry import Registry
 from gateway_service.upstreams.upstream import open_connections
 from toolsift.network import Address, Tls
 from toolsift.selector_client import SelectorClient
-from toolsift.serving import GrpcServer
+from toolsift.serving import DRAIN_S, GrpcServer
 from toolsift.v1 import gateway_pb2, gateway_pb2_grpc
 
 _SERVICE = gateway_pb2.DESCRIPTOR.services_by_name["GatewayService"]
 # Readiness waits while a selector indexes the registered tools, but not for a selector to appear.
 _CONNECT_SECONDS = 1
 _INDEXING_SECONDS = 60
+# Early enough for the requests' errors to go out before the fronts close their connections.
+_INTERRUPT_AFTER_SECONDS = DRAIN_S - 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +104,7 @@ async def running(config: Config, options: Options) -> AsyncIterator[Listening]:
             yield Listening(http.address, grpc.address)
         finally:
             ready.clear()
+            stack.callback(asyncio.get_running_loop().call_later(_INTERRUPT_AFTER_SECONDS, gateway.interrupt).cancel)
             await asyncio.gather(http.drain(), grpc.drain())
             await gateway.drain()
             await registry.drain()

@@ -102,6 +102,9 @@ def _fields(
     extra: Json | None = None,
     **controls: Any,
 ) -> Json:
+    if (sources := controls.get("sources")) is not None:
+        # Protobuf cannot tell an empty list from none, which stands for every source.
+        controls["sources"] = list(sources) or [""]
     return {
         "model": model,
         "messages": [{"role": "user", "content": messages}] if isinstance(messages, str) else messages,

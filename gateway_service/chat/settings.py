@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import NonNegativeInt, PositiveInt
 
-from gateway_service.configuration.settings import Settings
+from gateway_service.configuration.settings import Settings, Several
 from gateway_service.upstreams.settings import RoutedUpstreamSettings, UpstreamSettings
 
 
@@ -15,6 +15,7 @@ class Limits(Settings):
     messages: PositiveInt = 10_000
     tools: PositiveInt = 10_000
     concurrent_requests: PositiveInt = 1_000
+    concurrent_bytes: PositiveInt = 512 * 2**20
 
 
 class ChatSettings(Settings):
@@ -23,4 +24,5 @@ class ChatSettings(Settings):
     inject: Literal["tools", "prompt"] = "tools"
     max_rounds: PositiveInt = 8
     sift_above_tokens: NonNegativeInt = 1_000
+    pin: Several[str] = ()
     limits: Limits = Limits()

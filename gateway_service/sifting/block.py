@@ -20,10 +20,11 @@ class Wish(NamedTuple):
     selected: tuple[Scored, ...]
     sure: bool
     calibrated: bool = True
+    degraded: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, selection: Selection) -> "Wish":
-        return cls(selection.selected, selection.probability >= _SURE, selection.calibrated)
+        return cls(selection.selected, selection.probability >= _SURE, selection.calibrated, selection.degraded)
 
 
 class Block:

@@ -51,9 +51,8 @@ class PromptOffer(Offer):
     def _our_tools(self) -> list[Json]:
         """The same whatever is selected. It also tells of the finder, which then needs no place in any turn."""
         box = self.toolbox
-        description = _DESCRIPTION.format(finder=box.finder_name) + finder.listing(
-            box, box.own if box.sifts_own else ()
-        )
+        listing = finder.listing(box, box.own if box.sifts_own else ())
+        description = _DESCRIPTION.format(finder=box.finder_name) + listing
         return [Tool(box.dispatcher_name, description, _PARAMETERS).to_openai()]
 
     def _defining(self, message: Json, functions: list[Json] | None) -> Json:

@@ -7,6 +7,7 @@ from cachetools import LRUCache
 
 from gateway_service.chat.messages import calls_of, name_of
 from gateway_service.chat.request import ChatRequest
+from gateway_service.chat.settings import ChatSettings
 from gateway_service.selection.selecting import Selecting
 from gateway_service.sifting import finder
 from gateway_service.sifting.block import Block, Wish
@@ -14,7 +15,7 @@ from gateway_service.sifting.offer import TOOL_LIMIT, Offer
 from gateway_service.sifting.prompt_offer import PromptOffer
 from gateway_service.sifting.tool_choice import ToolChoice
 from gateway_service.sifting.toolbox import MAX_TOOLS, Toolbox
-from gateway_service.sifting.turns import Turns
+from gateway_service.sifting.turns import Turns, user_turns
 from toolsift.errors import InvalidInputError
 from toolsift.messages import message_text, query_of
 from toolsift.selection import Query, Selection
@@ -26,6 +27,8 @@ _REMEMBERED_TURNS = 8192
 _MAX_MENTIONED = 24
 _INSTRUCTION_CHARACTERS = 100_000
 _FORCED_TOOLS = 5
+# Pydantic AI and smolagents require a call at every step, and end a run with a tool whose name begins so.
+_ENDING_PREFIX = "final_"
 _MIN_FOUND, _MAX_FOUND = 3, 10
 
 
@@ -35,32 +38,38 @@ class Sifter:
         self._wishes: LRUCache[int, Wish] = LRUCache(_REMEMBERED_TURNS)
         self._found: LRUCache[int, tuple[str, ...]] = LRUCache(_REMEMBERED_TURNS)
 
-    async def offer(self, request: ChatRequest, messages: list[Json], toolbox: Toolbox, inject: str) -> Offer:
+    async def offer(
+        self, request: ChatRequest, messages: list[Json], toolbox: Toolbox, settings: ChatSettings
+    ) -> Offer:
         """`messages` is the request's transcript with the calls that ran here restored."""
         choice, controls = ToolChoice.read(request.body.get("tool_choice")), request.controls
         _require_known(toolbox, "tool_choice", choice.only or ())
         _require_known(toolbox, "pin", set(controls.pin).difference(controls.exclude))
-        block = Block(controls.max_tools, evicts=inject == "tools")
+        block = Block(controls.max_tools, evicts=settings.inject == "tools")
         if not toolbox.siftable_count:
             return Offer(toolbox, block, choice, None)
         if not controls.sift and len(toolbox.declared) + len(toolbox.registered) <= MAX_TOOLS:
             block.keep((tool.name for tool in toolbox.siftable()), 0)
             return Offer(toolbox, block, choice, None)
 
-        turns = [at for at, message in enumerate(messages) if message["role"] == "user"] or [len(messages) - 1]
-        pinned = list(filter(toolbox.is_siftable, (*toolbox.pinned, *controls.pin)))
-        block.keep([*pinned, *_mentioned(toolbox, messages[: turns[0]])], turns[0])
+        turns = user_turns(messages)
+        pinned = list(filter(toolbox.is_siftable, (*toolbox.pinned, *settings.pin, *controls.pin)))
+        block.keep([*pinned, *_mentioned(toolbox, messages[: turns[0] + 1])], turns[0])
         wishes, answers = await self._wishes_by_turn(request, toolbox, choice)
-        selection = answers.get(len(turns) - 1)
+        latest = len(turns) - 1
+        selection = answers.get(latest)
         self._replay(block, request, messages, toolbox, {turns[turn]: wish for turn, wish in wishes.items()})
-        named = list(filter(toolbox.is_siftable, choice.only or ()))
+        named = list(filter(toolbox.is_siftable, _needed_by(choice, toolbox)))
         block.keep(named, turns[-1])
+        # A forced call needs a tool to call. Where the caller's own are all sent, those are what it has in mind.
         if choice.forced and selection and not block.places and (toolbox.sifts_own or not toolbox.declared):
             block.keep((name for name, _ in selection.ranking[: controls.max_tools or _FORCED_TOOLS]), turns[-1])
 
-        offer = (Offer if inject == "tools" else PromptOffer)(toolbox, block, choice, selection)
-        offer.degraded += [reason for answer in answers.values() for reason in answer.degraded]
-        offer.degraded += [] if controls.sift else [TOOL_LIMIT]
+        offer = (Offer if settings.inject == "tools" else PromptOffer)(toolbox, block, choice, selection)
+        # A fallback is reported when it is taken, and for as long as its turn is the latest.
+        offer.degraded += [reason for turn in (*answers, latest) if turn in wishes for reason in wishes[turn].degraded]
+        if not controls.sift:
+            offer.degraded.append(TOOL_LIMIT)
         offer.fit([*pinned, *named])
         return offer
 
@@ -74,9 +83,12 @@ class Sifter:
 
     def remember_found(self, request: ChatRequest, offer: Offer, messages: Iterable[Json]) -> None:
         """The caller never sees `find_tools`, so what it found is filed under the calls that followed it."""
-        for message in messages if offer.recovered else ():
+        if not offer.recovered:
+            return
+        asked = message_text(request.messages[user_turns(request.messages)[-1]])
+        for message in messages:
             for call in calls_of(message):
-                self._found[_call_key(request, call)] = tuple(offer.recovered)
+                self._found[_call_key(request, asked, call)] = tuple(offer.recovered)
 
     async def _wishes_by_turn(
         self, request: ChatRequest, toolbox: Toolbox, choice: ToolChoice
@@ -84,7 +96,7 @@ class Sifter:
         """Return each turn's wish, and the selections that had to be made now."""
         turns, most = Turns(request.messages), request.controls.max_tools
         keys = {turn: hash((request.scope, toolbox.key, most, key)) for turn, key in turns.keys.items()}
-        if choice.only == ():
+        if choice.only == ():  # No tool may be called, so the latest turn has no use for one.
             del keys[turns.latest]
         wishes = {turn: wish for turn, key in keys.items() if (wish := self._wishes.get(key))}
         # A new message is always put to the selector, so that the report shows its state now.
@@ -103,11 +115,14 @@ class Sifter:
     def _replay(
         self, block: Block, request: ChatRequest, messages: list[Json], toolbox: Toolbox, wishes: dict[int, Wish]
     ) -> None:
+        turns, asked = set(user_turns(messages)), ""
         for at, message in enumerate(messages):
+            if at in turns:
+                asked = message_text(message)
             if at in wishes:
                 block.consider(wishes[at], at)
             for call in calls_of(message):
-                used = (*self._found.get(_call_key(request, call), ()), name_of(call))
+                used = (*self._found.get(_call_key(request, asked, call), ()), name_of(call))
                 block.keep(filter(toolbox.is_siftable, used), at + 1)
 
     async def _select(self, query: Query, toolbox: Toolbox, max_tools: int) -> Selection:
@@ -115,8 +130,16 @@ class Sifter:
         return await self._selecting.select(query, candidates, min(max_tools, MAX_TOOLS))
 
 
-def _call_key(request: ChatRequest, call: Json) -> int:
-    return hash((request.scope, str(call.get("id")), name_of(call)))
+def _call_key(request: ChatRequest, asked: str, call: Json) -> int:
+    """Some servers number their calls, so an id tells conversations apart only together with the user's message."""
+    return hash((request.scope, asked, str(call.get("id")), name_of(call)))
+
+
+def _needed_by(choice: ToolChoice, toolbox: Toolbox) -> Iterable[str]:
+    """The tools that `tool_choice` names, or those without which an agent that must call could never stop."""
+    if choice.forced and choice.only is None:
+        return (name for name in toolbox.own if name.startswith(_ENDING_PREFIX))
+    return choice.only or ()
 
 
 def _require_known(toolbox: Toolbox, where: str, names: Iterable[str]) -> None:
@@ -125,11 +148,10 @@ def _require_known(toolbox: Toolbox, where: str, names: Iterable[str]) -> None:
             raise InvalidInputError(f"`{where}` names {name[:100]!r}, which is not a tool that this request may use")
 
 
-def _mentioned(toolbox: Toolbox, instructions: list[Json]) -> list[str]:
+def _mentioned(toolbox: Toolbox, opening: list[Json]) -> list[str]:
     """The tools that the system prompt names. A plain word like "news" counts only for the caller's own tools."""
-    words = (
-        word for message in instructions for word in finder.words_in(message_text(message)[:_INSTRUCTION_CHARACTERS])
-    )
+    texts = (message_text(message)[:_INSTRUCTION_CHARACTERS] for message in opening if message["role"] != "user")
+    words = (word for text in texts for word in finder.words_in(text))
     names = (
         word
         for word in words

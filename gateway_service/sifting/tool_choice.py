@@ -21,7 +21,7 @@ class ToolChoice:
         match value:
             case "none":
                 return cls(value, only=())
-            case "required":
+            case "required" | "any":  # The second is Mistral's word for it.
                 return cls(value, forced=True)
             case {"type": "allowed_tools", "allowed_tools": {"tools": list(tools), **rest}}:
                 return cls(value, tuple(filter(None, map(name_of, tools))), forced=rest.get("mode") == "required")

@@ -11,6 +11,14 @@ from toolsift.tools import Json
 _FIRST_TURNS = 8
 _STRIDE_TURNS = 12
 _MESSAGES_OF_A_TURN = 2 * HISTORY_TURNS
+_INSTRUCTION_ROLES = ("system", "developer")
+
+
+def user_turns(messages: list[Json]) -> list[int]:
+    """The index of each user message. Some agents send none: their last instruction is then the task."""
+    if asked := [at for at, message in enumerate(messages) if message["role"] == "user"]:
+        return asked
+    return [max((at for at, message in enumerate(messages) if message["role"] in _INSTRUCTION_ROLES), default=0)]
 
 
 class Turns:
@@ -20,9 +28,10 @@ class Turns:
     """
 
     def __init__(self, messages: list[Json]) -> None:
-        self._messages = [message for message in messages if message["role"] not in ("system", "developer")]
-        asked = [at + 1 for at, message in enumerate(self._messages) if message["role"] == "user"]
-        self._ends = asked or [len(self._messages)]
+        if messages[first := user_turns(messages)[0]]["role"] != "user":
+            messages = [*messages[:first], messages[first] | {"role": "user"}, *messages[first + 1 :]]
+        self._messages = [message for message in messages if message["role"] not in _INSTRUCTION_ROLES]
+        self._ends = [at + 1 for at in user_turns(self._messages)]
         texts = [(message["role"], message_text(message)) for message in self._messages]
         self.keys = {turn: hash(tuple(texts[self._span(turn)])) for turn in _window(len(self._ends))}
         self.latest = len(self._ends) - 1

@@ -11,19 +11,19 @@ keys = TypeAdapter(Keys).validate_python
 
 def test_without_keys_the_local_caller_can_do_everything():
     caller = Access().admit("Bearer whatever an SDK insists on")
-    assert (caller.may_use("shop"), caller.may_approve, caller.may_serve("shop")) == (True, True, True)
+    assert (caller.sources, caller.may_approve, caller.may_serve("shop")) == (None, True, True)
 
 
 def test_by_default_a_key_uses_every_source_but_neither_approves_nor_serves():
     caller = Access(keys([{"name": "app", "key": "k"}])).admit("Bearer k")
     assert caller.name == "app"
-    assert (caller.may_use("shop"), caller.may_approve, caller.may_serve("shop")) == (True, False, False)
+    assert (caller.sources, caller.may_approve, caller.may_serve("shop")) == (None, False, False)
 
 
 def test_a_key_has_the_rights_that_it_lists():
     entry = {"name": "app", "key": "k\r\n", "sources": "shop", "approve": True, "serve": ["tasks"]}
     caller = Access(keys([entry])).admit("Bearer k")
-    assert (caller.may_use("shop"), caller.may_use("s"), caller.may_approve) == (True, False, True)
+    assert (caller.sources, caller.may_approve) == ({"shop"}, True)
     assert (caller.may_serve("tasks"), caller.may_serve("shop")) == (True, False)
 
 

@@ -1,13 +1,21 @@
+import asyncio
+import contextlib
 import subprocess
 import sys
 import threading
+from types import SimpleNamespace
 
+import httpx2
 import yaml
 
+from gateway_service import server
+from gateway_service.configuration.config import Config
 from tests.support.callers import GrpcCaller, HttpCaller
 from tests.support.rig import WAIT_SECONDS
 from tests.support.scripted_llm import ScriptedLLM, call, calls, say
 from tests.support.waiting import eventually
+from toolsift.gateway_client import GatewayClient
+from toolsift.network import Address
 
 
 async def test_sigterm_finishes_the_streams_in_flight_on_both_fronts(rig, background):
@@ -20,6 +28,21 @@ async def test_sigterm_finishes_the_streams_in_flight_on_both_fronts(rig, backgr
         rig.api.release.set()
         assert [reply.result().text for reply in replies] == ["Done.", "Done."]
         assert gateway.process.wait(WAIT_SECONDS) == 0
+
+
+async def test_a_request_that_outlasts_the_stop_after_a_write_may_not_be_retried(rig, front, background, monkeypatch):
+    monkeypatch.setattr(server, "_INTERRUPT_AFTER_SECONDS", 0)
+    rig.llm.script(calls(call("note", text="x")), say("Too late.", gate=threading.Event()))
+    anywhere = Address("127.0.0.1", 0)
+    options = server.Options(anywhere, anywhere, rig.selector.address, selector_timeout_s=WAIT_SECONDS)
+    with contextlib.ExitStack() as clients:
+        async with server.running(Config.model_validate(rig.config()), options) as listening:
+            web = clients.enter_context(httpx2.Client(base_url=f"http://{listening.http}", timeout=60, trust_env=False))
+            client = clients.enter_context(GatewayClient(str(listening.grpc)))
+            reply = background(front(SimpleNamespace(web=web, client=client)), "note")
+            await eventually(lambda: len(rig.llm.requests) == 2)
+        error = await asyncio.to_thread(reply.exception, WAIT_SECONDS)
+    assert ("stopped" in str(error), error.retryable, error.writes) == (True, False, ["note"])
 
 
 async def test_a_changed_upstream_serves_new_requests_and_leaves_those_in_flight_alone(rig, background):

@@ -47,7 +47,8 @@ class GatewayServicer(gateway_pb2_grpc.GatewayServiceServicer):
 
     async def CallTool(self, request: pb.CallToolRequest, context: _Context) -> pb.CallToolResponse:
         caller, metadata = self._admit(context)
-        with self._gateway.slot():
+        with self._gateway.slot() as hold:
+            hold(request.ByteSize())
             wire.decode_object(request.arguments_json, "arguments_json")
             result = await self._gateway.call_tool(
                 Requester.of(caller, metadata, request.user),
@@ -77,6 +78,7 @@ class GatewayServicer(gateway_pb2_grpc.GatewayServiceServicer):
     @contextmanager
     def _chat_request(self, request: messages.Prompt, context: _Context, fields: Json) -> Iterator[ChatRequest]:
         caller, metadata = self._admit(context)
-        with self._gateway.slot():
+        with self._gateway.slot() as hold:
+            hold(request.ByteSize())
             limits = self._gateway.settings.limits
             yield ChatRequest.parse(messages.request_body(request, limits) | fields, metadata, caller, limits)

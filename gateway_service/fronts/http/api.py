@@ -76,7 +76,9 @@ class Api:
         return face
 
     def _is_wrapped(self, name: str, body: Json) -> bool:
-        """The body may also be a call's `function` as it came, unless the tool has a parameter named `arguments`."""
+        """Whether the body is a call's `function` as it came, or has only its `arguments`."""
+        if body.get("name") == name and isinstance(body.get("arguments"), str):
+            return True
         tool = self._gateway.registry.catalog.get(name)
         is_parameter = tool is not None and "arguments" in tool.tool.parameters.get("properties", ())
         return body.keys() - {"name"} == {"arguments"} and not is_parameter

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gateway_service.access import Access, Caller
+from gateway_service.admission import Hold
 from gateway_service.fronts.http.replies import error_response
 from gateway_service.gateway import Gateway
 from toolsift.errors import InvalidInputError, TooLargeError, ToolsiftError
@@ -64,8 +65,8 @@ class Endpoint:
 
     async def _serve(self, scope: Scope, headers: Mapping[str, str], receive: Receive, send: Send) -> None:
         caller = self._access.admit(headers.get("authorization", ""))
-        with self._gateway.slot():
-            body = await _read_body(receive, headers, self._gateway.settings.limits.body_bytes)
+        with self._gateway.slot() as hold:
+            body = await _read_body(receive, headers, self._gateway.settings.limits.body_bytes, hold)
             async with _while_client_stays(receive, send) as watched_send:
                 response = await self._handle(HttpRequest(caller, headers, body, scope["path_params"]))
                 await response(scope, receive, watched_send)
@@ -107,18 +108,24 @@ async def _while_client_stays(receive: Receive, send: Send) -> AsyncIterator[Sen
         watching.cancel()
 
 
-async def _read_body(receive: Receive, headers: Mapping[str, str], limit: int) -> bytes:
-    pieces, size, more = [], 0, int(headers.get("content-length", 0)) <= limit
+async def _read_body(receive: Receive, headers: Mapping[str, str], limit: int, hold: Hold) -> bytes:
+    _require_within(int(headers.get("content-length", 0)), limit)
+    pieces, size, more = [], 0, True
     try:
         async with asyncio.timeout(_STALL_SECONDS):
-            while more and size <= limit:
+            while more:
                 message = await receive()
                 if message["type"] != "http.request":
                     raise _ClientLeftError
                 pieces.append(message.get("body", b""))
                 size, more = size + len(pieces[-1]), message.get("more_body", False)
+                _require_within(size, limit)
+                hold(len(pieces[-1]))
     except TimeoutError:
         raise InvalidInputError(f"the body did not arrive within {_STALL_SECONDS} s") from None
-    if size > limit or not pieces:
-        raise TooLargeError(f"the body is larger than the limit of {limit:,} bytes")
     return b"".join(pieces)
+
+
+def _require_within(size: int, limit: int) -> None:
+    if size > limit:
+        raise TooLargeError(f"the body is larger than the limit of {limit:,} bytes")

@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from tests.support.callers import RefusedError
 from tests.support.rig import WAIT_SECONDS, function, user
 from tests.support.scripted_llm import Step, call, calls, say, tool_names
 from tests.support.waiting import eventually
@@ -105,6 +106,18 @@ def test_past_the_limit_of_requests_the_next_is_refused_at_once(rig, background)
     assert (first.result().status_code, chat(gateway).status_code) == (200, 200)
 
 
+def test_the_bodies_in_flight_have_a_limit_together(rig, front, background):
+    ask, gate = front(rig.gateway(sources=[], limits={"concurrent_bytes": 15_000})), threading.Event()
+    rig.llm.script(say("First.", gate=gate), say("Small."), say("Alone."))
+    first = background(ask, "x" * 10_000)
+    assert rig.llm.asked.wait(WAIT_SECONDS)
+    with pytest.raises(RefusedError, match="15,000 bytes") as raised:
+        ask("x" * 10_000)
+    assert (raised.value.retry_after, ask("x").text) == (1, "Small.")
+    gate.set()
+    assert (first.result().text, ask("x" * 20_000).text) == ("First.", "Alone.")
+
+
 @pytest.mark.parametrize("stream", [False, True])
 def test_the_llm_is_cancelled_when_the_client_leaves_before_its_first_byte(rig, stream):
     rig.llm.script(say("Too late.", gate=threading.Event()))
@@ -153,7 +166,15 @@ def test_models_and_tools_are_listed(rig):
     assert [tool.name for tool in rig.gateway().client.list_tools()] == list(tools)
 
 
-@pytest.mark.parametrize("body", [{"text": "x"}, {"arguments": {"text": "x"}}, call("mail", text="x")["function"]])
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"text": "x"},
+        {"arguments": {"text": "x"}},
+        call("mail", text="x")["function"],
+        call("mail", text="x")["function"] | {"parsed_arguments": None},  # As the SDK's helpers give it.
+    ],
+)
 def test_a_tool_is_called_with_its_arguments_or_with_the_call_as_it_came(rig, body):
     assert rig.gateway().web.post("/v1/tools/mail", json=body).json()["is_error"] is False
     assert [each.arguments for each in rig.api.calls] == [{"text": "x"}]

@@ -3,10 +3,13 @@ import json
 
 import pytest
 
-from tests.support.callers import RefusedError
+from tests.support.callers import HttpCaller, RefusedError
+from tests.support.pair import running_gateway
 from tests.support.rig import TOPICS, function, many_functions, user
 from tests.support.scripted_llm import call, calls, say, tool_names, tool_results
+from toolsift.gateway_client import GatewayClient
 from toolsift.tokens import estimate_tokens
+from toolsift_cli.processes import free_address
 
 
 def conversation(*texts):
@@ -43,6 +46,31 @@ def test_an_agent_keeps_the_tools_that_its_system_prompt_names_and_sees_the_name
     body = composed(rig.gateway(), [system, user("Fix the tests.")], tools=many_functions("Read", "run_shell", "Edit"))
     assert tool_names(body) == ["Read", "run_shell", "find_tools"]
     assert "Edit, filler0" in body["tools"][-1]["function"]["description"]
+
+
+def test_the_configuration_can_pin_the_callers_tools(rig):
+    gateway = rig.gateway(sources=[], pin=["bash", "absent"])
+    assert tool_names(composed(gateway, [user("Fix it.")], tools=many_functions("bash"))) == ["bash", "find_tools"]
+
+
+def test_a_task_in_a_system_prompt_with_no_user_message_gets_its_tools(rig):
+    task = [{"role": "system", "content": "Be brief."}, {"role": "system", "content": "Report the weather."}]
+    assert tool_names(composed(rig.gateway(), task)) == ["weather", "find_tools"]
+
+
+def test_an_agent_that_must_call_keeps_the_tool_that_ends_its_run(rig):
+    tools = many_functions("forecast", "final_result")
+    body = composed(rig.gateway(), [user("forecast")], tools=tools, tool_choice="required")
+    assert tool_names(body) == ["forecast", "final_result", "find_tools"]
+
+
+def test_what_one_nameless_user_found_is_not_offered_to_another_with_the_same_call_ids(rig):
+    made = call("mine") | {"id": "call_0"}
+    rig.llm.script(calls(call("find_tools", query="stock")), calls(made))
+    reply = HttpCaller(rig.gateway())("weather for Ann", tools=[function("mine")])
+    for name, offered in (("Ann", True), ("Bob", False)):
+        history = [user(f"weather for {name}"), reply.message, *reply.results()]
+        assert ("stock" in tool_names(composed(rig.gateway(), history, tools=[function("mine")]))) == offered
 
 
 def test_find_tools_recovers_a_registered_tool_unseen_by_the_caller(rig, ask):
@@ -103,6 +131,15 @@ def test_the_steps_of_a_turn_and_a_changing_system_prompt_cost_no_selection(rig)
     assert (second["tools"], len(rig.selector.queries)) == (first["tools"], 2)
 
 
+def test_a_fallback_is_reported_at_every_step_of_its_turn(rig, tmp_path):
+    made = call("weather")
+    step = [{"role": "assistant", "tool_calls": [made]}, {"role": "tool", "tool_call_id": made["id"]}]
+    with running_gateway(tmp_path, rig.config(), free_address()) as gateway, GatewayClient(gateway.grpc) as client:
+        first = client.compose("weather").report
+        second = client.compose([], extra={"messages": [user("weather"), *step]}).report
+    assert list(second.degraded) == list(first.degraded) == ["selector_unavailable"]
+
+
 def test_a_long_conversation_on_one_subject_never_changes_its_block(rig):
     turns = ["weather", *(f"Go on, {number}." for number in range(60))]
     assert len({str(composed(rig.gateway(), conversation(*turns[:count]))["tools"]) for count in range(1, 62)}) == 1
@@ -132,6 +169,12 @@ def test_required_never_gets_an_empty_list(rig, ask):
     ask("Thank you!", tool_choice="required")
     assert len(rig.llm.requests[0]["tools"]) > 1
     assert [body["tool_choice"] for body in rig.llm.requests] == ["required", "auto"]
+
+
+def test_any_is_another_word_for_required(rig):
+    rig.llm.script(calls(call("broken")), say("Done."))
+    HttpCaller(rig.gateway())("Thank you!", tool_choice="any")
+    assert [body["tool_choice"] for body in rig.llm.requests] == ["any", "auto"]
 
 
 @pytest.mark.parametrize("choice", ["required", named("extract")])
@@ -172,6 +215,7 @@ def test_naming_an_unknown_tool_is_refused(ask, fields):
         ({"pin": ["note"]}, ["mail", "note", "stock", "weather"]),
         ({"exclude": ["stock"]}, ["mail", "weather"]),
         ({"sources": ["post"]}, ["mail"]),
+        ({"sources": []}, []),
         ({"max_tools": 2}, ["stock", "weather"]),
     ],
 )

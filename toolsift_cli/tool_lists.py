@@ -17,7 +17,7 @@ def tools_at(location: str) -> tuple[Tool, ...]:
     if path.is_file() and isinstance(read_document(path), list):
         tools = read_tools(path)
     else:
-        catalog, problems = asyncio.run(list_tools(location))
+        catalog, problems, _ = asyncio.run(list_tools(location))
         if problems:
             raise InvalidInputError("\n".join(f"source {name} was not listed: {why}" for name, why in problems.items()))
         tools = catalog.tools

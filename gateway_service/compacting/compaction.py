@@ -165,7 +165,7 @@ class _Outline:
         extra = flat.get("additionalProperties")
         # Without `additionalProperties`, llama.cpp lets the model write only the properties that it is shown.
         shown |= {"properties": {}} | _OPEN
-        stays_open = extra is not False and (extra is not None or not properties)
+        stays_open = not properties if extra is None else extra is not False
         if not (properties or stays_open):
             del shown["additionalProperties"]
         parent = _Object(shown, len(properties), stays_open)
@@ -200,8 +200,10 @@ class _Outline:
         flat = fold(schema, self._root)
         if required or not (flat.get("readOnly") is True or schema is False):
             sketch, steps = self._sketch(schema, flat, place)
-            listed = ([name] if "required" in parent.shown else {"required": [name]}) if required else ""
-            if not self._afford(estimate_tokens({name: sketch}) + estimate_tokens(listed), always=place.rank == 0):
+            tokens = estimate_tokens({name: sketch})
+            if required:
+                tokens += estimate_tokens([name] if "required" in parent.shown else {"required": [name]})
+            if not self._afford(tokens, always=place.rank == 0):
                 return
             parent.shown["properties"][name] = sketch
             if required:
@@ -238,7 +240,10 @@ def _settle_union(shown: Json) -> None:
     branches: list[Json] = []
     for branch in shown.pop("anyOf"):
         branches += [inner for inner in branch.get("anyOf", [branch]) if inner not in branches]
-    shown |= branches[0] | shown if len(branches) == 1 else {"anyOf": branches}
+    if len(branches) == 1:
+        shown |= {keyword: value for keyword, value in branches[0].items() if keyword not in shown}
+    else:
+        shown["anyOf"] = branches
 
 
 def _required(flat: Json) -> list[str]:

@@ -83,7 +83,8 @@ async def follow_config(config: Config, apply: Callable[[Config], Awaitable[None
         try:
             await apply(await asyncio.to_thread(_load, path, watch, reloading=True))
         except Exception as error:  # noqa: BLE001 - whatever went wrong, later changes must still be followed
-            if fault != (fault := message_of(error)):
+            already_logged, fault = fault, message_of(error)
+            if fault != already_logged:
                 _log.error("configuration not reloaded; the last good one stays", file=str(path), reason=fault)
                 if not isinstance(error, ToolsiftError):
                     log_crash(error)
@@ -97,7 +98,8 @@ def _load(path: Path, watch: FileWatch, needs: Collection[str] | None = None, *,
     folder = path.absolute().parent
     variables = Variables(folder, watch)
     data = variables.expand(_read(path, reloading))
-    if unset := variables.problems if needs is None else _do_without(data, variables.problems, needs):
+    unset = variables.problems if needs is None else _do_without(data, variables.problems, needs)
+    if unset:
         raise InvalidInputError(explain(str(path), data, unset))
     try:
         config = Config.model_validate(

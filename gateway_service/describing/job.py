@@ -1,6 +1,7 @@
 """Bringing one source's descriptions file up to date."""
 
 import asyncio
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -9,6 +10,9 @@ from gateway_service.describing.author import Author, UnusableReplyError
 from gateway_service.describing.ledger import record, signed, state_of
 from gateway_service.handlers.base import Operation
 from gateway_service.sources.descriptions import Description, read_descriptions
+
+# A save rewrites the whole file, so a large one is saved less often: this many times as long passes between saves.
+_PAUSE_PER_SAVE = 10
 
 
 class Job:
@@ -25,9 +29,10 @@ class Job:
         self._path = path
         self._author = author
         self._unsaved: dict[str, Description] = {}
+        self._next_save = 0.0
 
     async def run(self, concurrency: int, on_done: Callable[[], object]) -> None:
-        """Each entry is saved as it arrives, so a run that fails or is stopped loses nothing."""
+        """Entries are saved along the way and at the end, so a run that fails or is interrupted loses nothing."""
         if not self.pending:
             return
         record(self._path, {})  # A file that cannot be written should fail before the LLM is paid.
@@ -50,12 +55,13 @@ class Job:
                 self._unsaved[operation.tool.name] = signed(
                     entry, self._author.model, self._author.questions(operation)
                 )
-                # Replies that arrived during the last save join this one.
-                await asyncio.sleep(0)
-                self._save()
+                if time.monotonic() >= self._next_save:
+                    self._save()
             on_done()
 
     def _save(self) -> None:
         if self._unsaved:
+            started = time.monotonic()
             record(self._path, self._unsaved)
-            self._unsaved = {}
+            ended = time.monotonic()
+            self._unsaved, self._next_save = {}, ended + _PAUSE_PER_SAVE * (ended - started)

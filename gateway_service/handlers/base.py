@@ -56,5 +56,8 @@ class Handler(ABC):
         `InvalidInputError` while the gateway starts is final.
         """
 
+    def succeed(self, previous: "Handler") -> None:  # noqa: B027
+        """Before the first listing, take over what must outlast a change to the source's settings."""
+
     async def aclose(self) -> None:  # noqa: B027
         """Release connections and processes. No call is running, and none follows."""

@@ -34,7 +34,7 @@ class LiveSettings(SourceSettings):
     def named(cls, name: str) -> LiveSettings:
         """The settings of a source that the configuration does not list."""
         try:
-            return cls(name=name, live=True)
+            return cls.model_validate({"name": name, "live": True})
         except ValidationError as error:
             raise InvalidInputError("a source's name is 1 to 64 letters, digits, spaces, '_', '.' or '-'") from error
 
@@ -156,6 +156,10 @@ class LiveHandler(Handler):
         self._backends: dict[BackendStream, dict[str, _Declared]] = {}
         self._changes: asyncio.Queue[None] = asyncio.Queue()
         self._turns = itertools.count()
+
+    @property
+    def has_backends(self) -> bool:
+        return bool(self._backends)
 
     async def join(self, backend: BackendStream) -> None:
         """Add a backend, or take its new declaration. Returns once the listing has been taken up."""

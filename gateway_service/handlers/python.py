@@ -105,7 +105,8 @@ def _run_file(path: Path) -> ModuleType:
 def _functions(module: ModuleType, location: str, name: str) -> list[Callable[..., Any]]:
     """The named function, or those in `__all__`, or else the public ones that the module itself defines."""
     if name:
-        if not inspect.isroutine(_unwrapped(function := getattr(module, name, None))):
+        function: Any = getattr(module, name, None)
+        if not inspect.isroutine(_unwrapped(function)):
             raise InvalidInputError(f"{location} has no function named {name!r}; correct it under `python`")
         return [function]
     members = {name: value for name, value in vars(module).items() if inspect.isfunction(_unwrapped(value))}

@@ -2,7 +2,7 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, SecretStr
@@ -26,6 +26,10 @@ def web_address(text: str) -> str:
     if URL(text).user or URL(text).password:
         raise ValueError("must hold no user name or password; put them under `credentials` or `headers`")
     return text
+
+
+def revealed(secrets: Mapping[str, SecretStr]) -> dict[str, str]:
+    return {name: secret.get_secret_value() for name, secret in secrets.items()}
 
 
 def _one_line(secret: SecretStr) -> SecretStr:

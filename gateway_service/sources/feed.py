@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 import structlog
 
 from gateway_service.handlers.base import Handler, Listing
+from gateway_service.sources.slots import Slots
 from toolsift.errors import ToolsiftError
 from toolsift.logs import log_crash, request_id
 
@@ -17,8 +18,9 @@ _LONGEST_PAUSE_SECONDS = 5
 class Feed:
     """Holds a handler's last good listing, and why there is no newer one. `publish` is awaited after each listing."""
 
-    def __init__(self, label: str, handler: Handler, publish: Callable[[], Awaitable[None]]) -> None:
+    def __init__(self, label: str, handler: Handler, slots: Slots, publish: Callable[[], Awaitable[None]]) -> None:
         self.handler = handler
+        self.slots = slots
         self.listing: Listing | None = None
         self.problem: ToolsiftError | None = None
         self.tried = asyncio.Event()
@@ -47,10 +49,10 @@ class Feed:
 
     async def _read(self) -> None:
         async with contextlib.aclosing(self.handler.listings()) as listings:
-            async for self.listing in listings:
+            async for listing in listings:
                 if self.problem:
                     self._log.info("source is back")
-                self.problem, self._pause = None, _FIRST_PAUSE_SECONDS
+                self.listing, self.problem, self._pause = listing, None, _FIRST_PAUSE_SECONDS
                 await self._publish()
                 self.tried.set()
 

@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import ValidationError
@@ -26,6 +27,14 @@ _NEIGHBOURS = 8
 _FILLER = frozenset(words("a an the of in on at for"))
 
 
+class Inspection(NamedTuple):
+    """By source, `problems` says why it was not listed, and `unmatched` which of its patterns name no tool."""
+
+    catalog: Catalog
+    problems: dict[str, str]
+    unmatched: dict[str, list[str]]
+
+
 def read_sources(location: str, needs: Collection[str] = ()) -> Config:
     """Read a configuration, as `inspect_config` does, or make one whose only source, "api", is the document there."""
     if "://" not in location:
@@ -39,12 +48,12 @@ def read_sources(location: str, needs: Collection[str] = ()) -> Config:
         raise InvalidInputError(explain("the document's address", {}, faults_of(error))) from None
 
 
-async def list_tools(location: str) -> tuple[Catalog, dict[str, str]]:
-    """Return the tools of a configuration or a document, and why each source that could not be listed was not."""
+async def list_tools(location: str) -> Inspection:
+    """List the tools of a configuration or a document."""
     # A Python source may print as it is imported.
     with contextlib.redirect_stdout(sys.stderr):
         async with Registry(read_sources(location).sources, listing_only=True) as registry:
-            return registry.catalog, registry.problems
+            return Inspection(registry.catalog, registry.problems, registry.unmatched)
 
 
 def alike_groups(tools: Sequence[Tool]) -> list[list[str]]:

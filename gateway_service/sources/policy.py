@@ -10,8 +10,8 @@ import structlog
 from prometheus_client import Counter
 
 from gateway_service.handlers.base import Call, NotRunError, Runner, ToolError
-from gateway_service.handlers.redaction import redact, secrets_in
 from gateway_service.sources.shortening import shorten
+from gateway_service.sources.slots import Slots
 from toolsift.logs import log_crash
 
 FORWARD_PREFIX = "x-toolsift-forward-"
@@ -79,37 +79,17 @@ def forwarding(run: Runner, names: Collection[str]) -> Runner:
     return forward
 
 
-def redacting(run: Runner, headers: Mapping[str, str]) -> Runner:
-    """Keep the secrets among `headers`, and among the forwarded ones, out of what a service echoes."""
-
-    async def scrub(call: Call) -> str:
-        secrets = [*secrets_in(headers), *secrets_in(call.forwarded)]
-        try:
-            return redact(await run(call), secrets)
-        except ToolError as error:
-            raise type(error)(redact(str(error), secrets)) from None
-
-    return scrub
-
-
-def limited(run: Runner, slots: asyncio.Semaphore, timeout_s: float) -> Runner:
+def limited(run: Runner, slots: Slots, timeout_s: float) -> Runner:
     """Wait at most `timeout_s` for one of the source's slots, and as long again for the result."""
 
     async def limit(call: Call) -> str:
         try:
-            async with asyncio.timeout(timeout_s):
-                await slots.acquire()
-        except TimeoutError as error:
-            raise NotRunError("The tool is busy with other calls, so this one did not run.") from error
-        try:
-            async with asyncio.timeout(timeout_s):
+            async with slots.hold(timeout_s), asyncio.timeout(timeout_s):
                 return await run(call)
         except TimeoutError as error:
             raise _TimeLimitError(
                 f"The call timed out after {timeout_s:g} s. It may still have taken effect."
             ) from error
-        finally:
-            slots.release()
 
     return limit
 

@@ -1,6 +1,5 @@
 """From what sources list to what the gateway offers: filters, overrides, write policy and names."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -16,6 +15,7 @@ from gateway_service.sources.catalog import Catalog, RegisteredTool, Skipped
 from gateway_service.sources.descriptions import Descriptions
 from gateway_service.sources.names import valid_name
 from gateway_service.sources.policy import forwarding, limited
+from gateway_service.sources.slots import Slots
 from gateway_service.sources.validation import ArgumentValidator
 from toolsift.logs import log_crash
 from toolsift.tools import Tool
@@ -32,9 +32,7 @@ class Offer:
     skipped: list[Skipped] = field(default_factory=list)
 
 
-def make_offer(
-    listing: Listing, settings: SourceSettings, descriptions: Descriptions, slots: asyncio.Semaphore
-) -> Offer:
+def make_offer(listing: Listing, settings: SourceSettings, descriptions: Descriptions, slots: Slots) -> Offer:
     tools, skipped = [], dict(listing.skipped)
     for operation in listing.operations:
         name, override = operation.tool.name, _override(operation.tool.name, settings)
@@ -60,12 +58,13 @@ def wanted_name(name: str, settings: SourceSettings) -> str:
     return _override(name, settings).name or valid_name(settings.prefix + name)
 
 
-def unmatched(settings: SourceSettings, operations: Iterable[Operation]) -> list[str]:
+def unmatched(settings: SourceSettings, operations: Collection[Operation]) -> list[str]:
     """The overrides and patterns that name no tool: a misspelt one would leave a write exposed without a word."""
     aliases = {alias for operation in operations for alias in _aliases(operation, settings)}
+    keys = {key for operation in operations for key in _override_keys(operation.tool.name, settings)}
     patterns = (*settings.include, *settings.exclude, *settings.pin)
     return [
-        *(name for name in settings.tools if name not in aliases),
+        *(name for name in settings.tools if name not in keys),
         *(pattern for pattern in patterns if not _matches(aliases, [pattern])),
     ]
 
@@ -91,7 +90,11 @@ def merge(offers: Mapping[str, Offer]) -> Catalog:
 
 
 def _override(name: str, settings: SourceSettings) -> ToolOverride:
-    return settings.tools.get(name) or settings.tools.get(valid_name(settings.prefix + name), _NO_OVERRIDE)
+    return next((settings.tools[key] for key in _override_keys(name, settings) if key in settings.tools), _NO_OVERRIDE)
+
+
+def _override_keys(name: str, settings: SourceSettings) -> tuple[str, str]:
+    return name, valid_name(settings.prefix + name)
 
 
 def _aliases(operation: Operation, settings: SourceSettings) -> tuple[str, ...]:
@@ -106,7 +109,8 @@ def _matches(aliases: Collection[str], patterns: Iterable[str]) -> bool:
 def _policy(
     operation: Operation, settings: SourceSettings, override: ToolOverride
 ) -> Literal["read", "run", "ask", "hide"]:
-    read_only = operation.read_only and settings.trust_read_only if override.read_only is None else override.read_only
+    by_its_source = operation.read_only and settings.trust_read_only
+    read_only = by_its_source if override.read_only is None else override.read_only
     # A tool's own `ask` or `hide` holds even for a read.
     if read_only and override.writes in (None, "run"):
         return "read"

@@ -15,6 +15,7 @@ from gateway_service.sources.catalog import Catalog
 from gateway_service.sources.descriptions import Descriptions, read_descriptions
 from gateway_service.sources.feed import Feed
 from gateway_service.sources.registration import Offer, merge, unmatched, wanted_name
+from gateway_service.sources.slots import Slots
 from gateway_service.sources.source import Source
 from toolsift.errors import ConflictError, InvalidInputError
 from toolsift.v1 import backend_pb2
@@ -31,29 +32,32 @@ class Registry:
 
     def __init__(self, sources: Sequence[SourceSettings], *, listing_only: bool = False) -> None:
         self.catalog = Catalog()
-        self._first = sources
+        self._configured = sources
         self._listing_only = listing_only
         self._sources: dict[str, Source] = {}
         self._offers: dict[str, Offer] = {}
         self._feeds: set[Feed] = set()
         self._backends: weakref.WeakSet[BackendStream] = weakref.WeakSet()
-        self._closing: set[asyncio.Task[None]] = set()
+        # Each task that closes a feed, with the one that first waits for the feed's last use.
+        self._closing: dict[asyncio.Task[None], asyncio.Task[None]] = {}
         self._leases: set[asyncio.Future[None]] = set()
+        self._applying = asyncio.Lock()
         self._publishing = asyncio.Lock()
         self._admitting = asyncio.Lock()
         self._change = asyncio.Event()
 
     async def __aenter__(self) -> Self:
         try:
-            await self.apply(self._first)
+            await self.apply(self._configured)
         except BaseException:
             await self.__aexit__()
             raise
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for lease in self._leases:
-            lease.cancel()
+        self._retire(self._feeds)
+        for last_use in self._closing.values():
+            last_use.cancel()
         await self.drain()
 
     @property
@@ -65,6 +69,17 @@ class Registry:
     def listings(self) -> dict[str, Listing]:
         """What each source lists, before any of the configuration's policy."""
         return {label: source.offered for label, source in self._sources.items() if source.offered}
+
+    @property
+    def unmatched(self) -> dict[str, list[str]]:
+        """The patterns and overrides of each source that name none of the tools that it lists."""
+        found = {}
+        for settings in self._configured:
+            listings = [self._sources[part.label].offered for part in settings.parts()]
+            operations = [operation for listing in listings if listing for operation in listing.operations]
+            if operations and (names := unmatched(settings, operations)):
+                found[settings.name] = names
+        return found
 
     async def changed(self) -> None:
         """Return when `catalog` is next replaced."""
@@ -91,7 +106,14 @@ class Registry:
         """Put these sources in force, or raise `InvalidInputError` and change nothing."""
         for backend in self._backends:
             backend.end_if_forbidden()
-        parts = [part for source in sources for part in source.parts()]
+        async with self._applying:
+            await self._replace([part for source in sources for part in source.parts()])
+            self._configured = sources
+            await self._publish()
+            for name, names in self.unmatched.items():
+                _log.warning("the configuration names tools that the source lacks", source=name, names=names)
+
+    async def _replace(self, parts: Sequence[SourceSettings]) -> None:
         overlays = await asyncio.to_thread(lambda: [_descriptions(part) for part in parts])
         wanted = {part.label: self._source(part, overlay) for part, overlay in zip(parts, overlays, strict=True)}
         new = {label: source.feed for label, source in wanted.items() if source.feed not in self._feeds}
@@ -102,9 +124,6 @@ class Registry:
             raise
         self._feeds.update(new.values())
         self._sources = {label: source for label, source in self._sources.items() if not source.configured} | wanted
-        await self._publish()
-        for settings in sources:
-            self._warn_of_unmatched(settings)
 
     async def serve_tools(
         self, requests: AsyncIterable[backend_pb2.ServeToolsRequest], may_serve: Callable[[str], bool]
@@ -132,6 +151,7 @@ class Registry:
         if clash := taken.intersection(wanted_name(name, settings) for name in backend.operations):
             raise ConflictError(f"another source has a tool named {min(clash)!r}; rename it, or set a `prefix`")
         if not known:
+            self._forget_deserted()
             known = [self._source(settings, Descriptions(), configured=False)]
             self._sources[settings.label] = known[0]
             self._feeds.add(known[0].feed)
@@ -139,14 +159,21 @@ class Registry:
         assert isinstance(handler, LiveHandler)
         return handler
 
+    def _forget_deserted(self) -> None:
+        """Backends may take a new name at each start. A configuration being applied may be about to adopt one."""
+        if not self._applying.locked():
+            self._sources = {label: source for label, source in self._sources.items() if not source.is_deserted}
+
     def _source(self, settings: SourceSettings, descriptions: Descriptions, *, configured: bool = True) -> Source:
         """Keep as much of the source that has this label as the settings allow."""
         old = self._sources.get(settings.label)
         if old and old.settings.has_same_handler(settings):
             return old.under(settings, descriptions)
-        feed = Feed(settings.label, settings.handler(listing_only=self._listing_only), self._publish)
-        slots = asyncio.Semaphore(settings.max_concurrent_calls)
-        return Source(settings, descriptions, feed, slots, configured, old.standby_for(settings) if old else None)
+        handler = settings.handler(listing_only=self._listing_only)
+        if old:
+            handler.succeed(old.feed.handler)
+        feed = Feed(settings.label, handler, Slots(settings.max_concurrent_calls), self._publish)
+        return Source(settings, descriptions, feed, configured, old.standby_for(settings) if old else None)
 
     async def _first_attempts(self, feeds: dict[str, Feed]) -> None:
         deadline = None if self._listing_only else asyncio.get_running_loop().time() + START_WAIT_SECONDS
@@ -175,25 +202,28 @@ class Registry:
                 self._retire(self._feeds - in_use)
 
     def _retire(self, feeds: Iterable[Feed]) -> None:
-        async def close(feed: Feed, leases: set[asyncio.Future[None]]) -> None:
-            if leases:
-                await asyncio.wait(leases)
-            await feed.aclose()
-
         for feed in list(feeds):
             self._feeds.discard(feed)
-            task = asyncio.create_task(close(feed, set(self._leases)))
-            self._closing.add(task)
-            task.add_done_callback(self._closing.discard)
+            last_use = asyncio.create_task(_last_use(feed, set(self._leases)))
+            closing = asyncio.create_task(_close_after(last_use, feed))
+            self._closing[closing] = last_use
+            closing.add_done_callback(self._closing.pop)
 
-    def _warn_of_unmatched(self, settings: SourceSettings) -> None:
-        listings = [self._sources[part.label].offered for part in settings.parts()]
-        operations = [operation for listing in listings if listing for operation in listing.operations]
-        if operations and (names := unmatched(settings, operations)):
-            _log.warning("the configuration names tools that the source lacks", source=settings.name, names=names)
+
+async def _last_use(feed: Feed, leases: set[asyncio.Future[None]]) -> None:
+    if leases:
+        await asyncio.wait(leases)
+    await feed.slots.idle()  # A write runs on after its request has ended.
+
+
+async def _close_after(last_use: asyncio.Task[None], feed: Feed) -> None:
+    await asyncio.wait([last_use])
+    await feed.aclose()
 
 
 def _descriptions(settings: SourceSettings) -> Descriptions:
+    if settings.descriptions and not settings.descriptions.exists():
+        _log.warning("no descriptions file yet", source=settings.label, file=str(settings.descriptions))
     return read_descriptions(settings.descriptions) if settings.descriptions else Descriptions()
 
 

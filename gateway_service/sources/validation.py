@@ -9,18 +9,20 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
+from fractions import Fraction
 from typing import Any
 
 import jsonschema
 import orjson
 import referencing
+import regex
 from jsonschema.protocols import Validator
 
 from gateway_service.handlers.base import NotRunError
 from toolsift.tools import Json
 
 MAX_ARGUMENT_CHARS = 4 * 2**20
-# Long arrays are slow to check, and unions of recursive schemas take exponential time.
+# Long arrays are slow to check, and unions of recursive schemas and some patterns take exponential time.
 _CPU_SECONDS_ON_THE_LOOP = 0.005
 _CPU_SECONDS = 3
 _MAX_PROBLEMS = 5
@@ -60,7 +62,8 @@ class ArgumentValidator:
         named = {"$schema": str(schema.pop("$schema", ""))}
         dialect = jsonschema.validators.validator_for(named, default=jsonschema.Draft202012Validator)
         # With its default registry, jsonschema would fetch a remote `$ref`.
-        return _bounded(dialect)(schema, registry=referencing.Registry())
+        validator: Validator = _bounded(dialect)(schema, registry=referencing.Registry())
+        return validator
 
 
 def _read_object(text: str) -> Json:
@@ -95,7 +98,7 @@ def _problem(error: jsonschema.ValidationError) -> str:
 
 @functools.cache
 def _bounded(dialect: Any) -> Any:
-    keywords = {**dialect.VALIDATORS, "uniqueItems": _unique_items}
+    keywords = {**dialect.VALIDATORS, "uniqueItems": _unique_items, "pattern": _pattern, "multipleOf": _multiple_of}
     return jsonschema.validators.extend(dialect, {name: _guarded(check) for name, check in keywords.items()})  # type: ignore[no-untyped-call]
 
 
@@ -104,7 +107,7 @@ def _guarded(keyword: _Keyword) -> _Keyword:
         if time.thread_time() > _deadline.get():
             raise TimeoutError
         # Schemas hold JavaScript's patterns. One that Python cannot compile is left for the tool to enforce.
-        with contextlib.suppress(re.error):
+        with contextlib.suppress(re.error, regex.error):
             yield from keyword(*arguments) or ()
 
     return check
@@ -116,3 +119,16 @@ def _unique_items(_: Validator, unique: bool, items: Any, _schema: Json) -> Iter
         distinct = {orjson.dumps(item, option=orjson.OPT_SORT_KEYS) for item in items}
         if len(distinct) < len(items):
             yield jsonschema.ValidationError("holds the same item twice")
+
+
+def _pattern(_: Validator, pattern: str, text: Any, _schema: Json) -> Iterator[jsonschema.ValidationError]:
+    """The library's own check uses `re`, which cannot be stopped and holds up every other thread."""
+    seconds_left = max(_deadline.get() - time.thread_time(), 0)
+    if isinstance(text, str) and not regex.search(pattern, text, timeout=seconds_left, concurrent=True):
+        yield jsonschema.ValidationError(f"{text!r} does not match {pattern!r}")
+
+
+def _multiple_of(_: Validator, step: float, number: Any, _schema: Json) -> Iterator[jsonschema.ValidationError]:
+    """The library's own check divides floats, by which 19.99 is no multiple of 0.01."""
+    if type(number) in (int, float) and Fraction(str(number)) % Fraction(str(step)):
+        yield jsonschema.ValidationError(f"{number} is not a multiple of {step}")

@@ -24,8 +24,8 @@ def descriptor_set(folder, imports=True):
 class InventoryServer:
     """`calls` holds each request with its metadata."""
 
-    def __init__(self, descriptors, reflects="v1alpha", credentials=None):
-        self.address, self.calls = free_address(), []
+    def __init__(self, descriptors, reflects="v1alpha", credentials=None, also_lists=()):
+        self.address, self.calls, self._also_lists = free_address(), [], also_lists
         self._reflects, self._credentials, self._pool = reflects, credentials, descriptor_pool.DescriptorPool()
         for file in descriptor_pb2.FileDescriptorSet.FromString(descriptors.read_bytes()).file:
             self._pool.Add(file)
@@ -55,7 +55,7 @@ class InventoryServer:
     def _reflection(self):
         name = f"grpc.reflection.{self._reflects}.ServerReflection"
         method = grpc.stream_stream_rpc_method_handler(
-            reflection.ReflectionServicer([SERVICE, name], self._pool).ServerReflectionInfo,
+            reflection.ReflectionServicer([SERVICE, name, *self._also_lists], self._pool).ServerReflectionInfo,
             reflection_pb2.ServerReflectionRequest.FromString,
             reflection_pb2.ServerReflectionResponse.SerializeToString,
         )

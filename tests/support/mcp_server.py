@@ -1,6 +1,6 @@
 """An MCP server on the official SDK, with tools that misbehave on request. It lists two tools a page.
 
-`python mcp_server.py [stdio | http PORT] [legacy]`; a legacy server knows only the initialize handshake.
+`python mcp_server.py [stdio | http PORT [sse]] [legacy]`; a legacy server knows only the initialize handshake.
 """
 
 import json
@@ -12,6 +12,7 @@ import anyio
 import uvicorn
 from mcp import MCPError, types
 from mcp.server import NotificationOptions, Server
+from mcp.server.sse import SseServerTransport
 from mcp.server.stdio import stdio_server
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
 
@@ -63,13 +64,27 @@ async def serve_stdio(server):
         await server.run(*streams, options)
 
 
+def sse_app(server):
+    transport = SseServerTransport("/messages")
+
+    async def app(scope, receive, send):
+        if scope["method"] == "POST":
+            return await transport.handle_post_message(scope, receive, send)
+        async with transport.connect_sse(scope, receive, send) as streams:
+            return await server.run(*streams, server.create_initialization_options())
+
+    return app
+
+
 if __name__ == "__main__":
     server = Server(
         "test", on_list_tools=list_tools, on_call_tool=call_tool, on_subscriptions_listen=ListenHandler(changes)
     )
     if LEGACY:
         server.add_request_handler("server/discover", types.RequestParams, refuse_discovery)
-    if "http" in sys.argv:
+    if "sse" in sys.argv:
+        uvicorn.run(sse_app(server), port=int(sys.argv[2]), log_level="error", lifespan="off")
+    elif "http" in sys.argv:
         uvicorn.run(server.streamable_http_app(), port=int(sys.argv[2]), log_level="error")
     else:
         anyio.run(serve_stdio, server)

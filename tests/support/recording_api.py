@@ -30,12 +30,16 @@ class RecordingApi:
             web.Server(self._answer, access_log=None, handler_cancellation=True), shutdown_timeout=0.1
         )
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+        self._site = web.TCPSite(self._runner, "127.0.0.1", 0)
+        await self._site.start()
         self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
         return self
 
     async def __aexit__(self, *_):
         await self._runner.cleanup()
+
+    async def stop_listening(self):
+        await self._site.stop()
 
     @property
     def last(self):

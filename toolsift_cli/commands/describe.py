@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterator
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -68,7 +68,7 @@ async def _describe(location: str, options: _Options) -> None:
         raise InvalidInputError(f"{location} has no source named {unknown[0]!r}; it has {', '.join(names) or 'none'}")
     sources = [source for source in config.sources if source.name in (options.sources or names)]
     async with Registry(sources, listing_only=True) as registry:
-        operations = {source.name: list(_offered(registry, source)) for source in sources}
+        operations = {source.name: _offered(registry, source) for source in sources}
         problems = [f"source {name} was not listed: {reason}" for name, reason in registry.problems.items()]
     async with open_connections() as connections:
         upstreams = Upstreams(config.upstream, config.upstreams, connections)
@@ -81,11 +81,13 @@ async def _describe(location: str, options: _Options) -> None:
         raise ToolsiftError("\n".join(problems))
 
 
-def _offered(registry: Registry, source: SourceSettings) -> Iterator[Operation]:
+def _offered(registry: Registry, source: SourceSettings) -> list[Operation]:
+    """Less any name that two servers of one MCP file share, as its one entry would describe both tools."""
     left_out = {entry.name for entry in registry.catalog.skipped if entry.source == source.name}
-    for part in source.parts():
-        if listing := registry.listings.get(part.label):
-            yield from (operation for operation in listing.operations if operation.tool.name not in left_out)
+    listings = filter(None, (registry.listings.get(part.label) for part in source.parts()))
+    operations = [operation for listing in listings for operation in listing.operations]
+    uses = Counter(operation.tool.name for operation in operations)
+    return [each for each in operations if each.tool.name not in left_out and uses[each.tool.name] == 1]
 
 
 async def _default_model(upstreams: Upstreams) -> str:

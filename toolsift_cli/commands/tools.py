@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import click
@@ -28,12 +28,13 @@ def command(config_or_document: str, as_json: bool) -> None:
     from toolsift.logs import configure_logging
 
     configure_logging("error")
-    catalog, problems = asyncio.run(list_tools(config_or_document))
+    catalog, problems, unmatched = asyncio.run(list_tools(config_or_document))
+    remarks = [*_skipped(catalog), *_unmatched(unmatched)]
     if as_json:
         click.echo(json.dumps([tool.to_openai() for tool in catalog.tools], ensure_ascii=False, indent=2))
-        click.echo("".join(f"{line}\n" for line in _skipped(catalog)), err=True, nl=False)
+        click.echo("".join(f"{line}\n" for line in remarks), err=True, nl=False)
     else:
-        click.echo("\n".join([*_table(catalog), *_skipped(catalog), *_alike(catalog)]))
+        click.echo("\n".join([*_table(catalog), *remarks, *_alike(catalog)]))
     if problems:
         raise ToolsiftError("\n".join(f"source {name} was not listed: {reason}" for name, reason in problems.items()))
 
@@ -48,6 +49,12 @@ def _skipped(catalog: Catalog) -> Iterator[str]:
     if catalog.skipped:
         yield f"\nSkipped ({len(catalog.skipped):,}):"
         yield from _aligned([("", entry.name, entry.source, entry.reason) for entry in catalog.skipped])
+
+
+def _unmatched(unmatched: Mapping[str, list[str]]) -> Iterator[str]:
+    if unmatched:
+        yield "\nIn the configuration, but matching no tool:"
+        yield from _aligned([("", name, source) for source, names in unmatched.items() for name in names])
 
 
 def _alike(catalog: Catalog) -> Iterator[str]:

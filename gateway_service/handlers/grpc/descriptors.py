@@ -34,18 +34,31 @@ class Descriptors:
     files: dict[str, FileDescriptorProto]
     service_names: list[str]
 
-    def services(self) -> list[ServiceDescriptor]:
-        pool = descriptor_pool.DescriptorPool()
+    def services(self) -> tuple[list[ServiceDescriptor], dict[str, str]]:
+        """Return the services that are fully described, and why each other is not. With none, raise that reason."""
+        pool, fault = self._pool()
+        reason = f"incomplete descriptors ({fault or 'none was sent'}); make a descriptor set: {_MAKE_A_SET}"
+        services, skipped = [], {}
+        for name in self.service_names:
+            try:
+                services.append(pool.FindServiceByName(name))
+            except KeyError:
+                skipped[name] = reason
+        if skipped and not services:
+            raise InvalidInputError(reason)
+        return services, skipped
+
+    def _pool(self) -> tuple[descriptor_pool.DescriptorPool, str]:
+        """Return a pool of the files that can be built, and the fault of the first that cannot."""
+        pool, fault = descriptor_pool.DescriptorPool(), ""
         imports = {name: file.dependency for name, file in self.files.items()}
-        try:
-            for name in TopologicalSorter(imports).static_order():
+        for name in TopologicalSorter(imports).static_order():
+            try:
                 if name in self.files:
                     pool.Add(self.files[name])
-            return [pool.FindServiceByName(name) for name in self.service_names]
-        except (TypeError, KeyError, ValueError) as error:
-            raise InvalidInputError(
-                f"incomplete descriptors ({error}); make a descriptor set: {_MAKE_A_SET}"
-            ) from error
+            except TypeError as error:
+                fault = fault or str(error)
+        return pool, fault
 
     def comments(self) -> dict[str, str]:
         """By full name. Compiled servers drop their comments, so these seldom come through reflection."""

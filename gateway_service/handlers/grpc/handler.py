@@ -17,7 +17,8 @@ from gateway_service.handlers.base import Call, Handler, Listing, NotRunError, O
 from gateway_service.handlers.grpc.descriptors import Descriptors, read_descriptor_set, reflect
 from gateway_service.handlers.grpc.schemas import Schemas, has_own_form
 from gateway_service.handlers.grpc.settings import GrpcSettings
-from gateway_service.sources.policy import redacting
+from gateway_service.handlers.redaction import redacting, secrets_in
+from gateway_service.handlers.settings import revealed
 from toolsift.logs import REQUEST_ID_HEADER
 from toolsift.network import Tls
 from toolsift.tools import Tool
@@ -29,7 +30,7 @@ _CONNECT_SECONDS = 3
 class GrpcHandler(Handler):
     def __init__(self, settings: GrpcSettings) -> None:
         self._settings = settings
-        self._headers = {name: value.get_secret_value() for name, value in settings.headers.items()}
+        self._headers = revealed(settings.headers)
         self._channel: grpc.aio.Channel | None = None
 
     async def listings(self) -> AsyncGenerator[Listing, None]:
@@ -54,9 +55,10 @@ class GrpcHandler(Handler):
             raise SourceDownError(f"reflection at {self._settings.grpc} failed with {error.code().name}") from error
 
     def _listing(self, channel: grpc.aio.Channel, descriptors: Descriptors) -> Listing:
-        services, comments = descriptors.services(), descriptors.comments()
+        services, skipped = descriptors.services()
+        comments, secrets = descriptors.comments(), list(secrets_in(self._headers))
         schemas, namesakes = Schemas(comments), Counter(service.name for service in services)
-        operations, skipped = [], {}
+        operations = []
         for service in services:
             for method in service.methods:
                 owner = service.name if namesakes[service.name] == 1 else service.full_name.replace(".", "_")
@@ -66,7 +68,7 @@ class GrpcHandler(Handler):
                     continue
                 description = comments.get(method.full_name) or split_name(f"{method.name} ({service.name})")
                 schema = schemas.of_request(method.input_type)
-                run = redacting(functools.partial(self._call, channel, method), self._headers)
+                run = redacting(functools.partial(self._call, channel, method), secrets)
                 read_only = method.GetOptions().idempotency_level == MethodOptions.NO_SIDE_EFFECTS
                 labels = (f"{service.full_name}/{method.name}",)
                 operations.append(Operation(Tool(name, description, schema), schema, run, read_only, labels))

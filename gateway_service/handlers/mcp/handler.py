@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import functools
-import re
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from typing import Any, TypeVar
 
@@ -16,8 +15,8 @@ from pydantic import ValidationError
 from gateway_service.handlers.base import Call, Handler, Listing, NotRunError, Operation, SourceDownError, ToolError
 from gateway_service.handlers.mcp.session import Session
 from gateway_service.handlers.mcp.settings import McpServer, McpSettings
-from gateway_service.handlers.redaction import redact, secrets_in
-from gateway_service.sources.policy import redacting
+from gateway_service.handlers.redaction import redact, redacting, secrets_in, secrets_of_server
+from gateway_service.handlers.settings import revealed
 from toolsift.tools import Tool
 
 MAX_PAGES = 1_000
@@ -25,7 +24,6 @@ _LIST_SECONDS = 30
 # Changes come in bursts, and a server that exits at once must not be started in a tight loop.
 _SETTLE_SECONDS = 0.2
 _IDEMPOTENCY_KEY = "toolsift/idempotency-key"
-_SECRET_VARIABLE = re.compile(r"(key|token|secret|password|_pat)$", re.IGNORECASE)
 
 _T = TypeVar("_T")
 
@@ -33,9 +31,9 @@ _T = TypeVar("_T")
 class McpHandler(Handler):
     def __init__(self, server: McpServer, settings: McpSettings) -> None:
         self._server, self._settings = server, settings
-        self._headers = {name: value.get_secret_value() for name, value in server.headers.items()}
-        secret = {name: value.get_secret_value() for name, value in server.env.items() if _SECRET_VARIABLE.search(name)}
-        self._credentials = self._headers | secret
+        self._headers = revealed(server.headers)
+        address = [server.url] if server.url else server.args
+        self._secrets = [*secrets_in(self._headers), *secrets_of_server(address, revealed(server.env))]
         self._shared: Session | None = None
         self._sessions: dict[asyncio.Task[None], Session] = {}
         self._stale = asyncio.Event()
@@ -60,7 +58,7 @@ class McpHandler(Handler):
             await asyncio.wait(self._sessions)
 
     def _operation(self, tool: types.Tool) -> Operation:
-        run = redacting(functools.partial(self._call, tool.name), self._credentials)
+        run = redacting(functools.partial(self._call, tool.name), self._secrets)
         read_only = bool(tool.annotations and tool.annotations.read_only_hint)
         shown = Tool(tool.name, tool.description or tool.title or "", tool.input_schema)
         return Operation(shown, tool.input_schema, run, read_only, (f"server:{self._settings.server_name}",))
@@ -73,7 +71,7 @@ class McpHandler(Handler):
             if self._shared and not self._running:
                 self._shared.close()
             reason = str(error) if isinstance(error, MCPError | SourceDownError) else "it sent no valid list of tools"
-            raise SourceDownError(redact(reason, secrets_in(self._credentials))) from error
+            raise SourceDownError(redact(reason, self._secrets)) from error
 
     async def _call(self, name: str, call: Call) -> str:
         meta: Any = {_IDEMPOTENCY_KEY: call.idempotency_key} if call.idempotency_key else None

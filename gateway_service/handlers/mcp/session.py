@@ -16,6 +16,7 @@ from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 
 from gateway_service.handlers.base import SourceDownError
 from gateway_service.handlers.mcp.settings import McpServer
+from gateway_service.handlers.settings import revealed
 
 # `npx` and `uvx` download the server on its first start.
 _START_SECONDS = 60
@@ -129,10 +130,10 @@ class Session:
         server = self._server
         async with contextlib.AsyncExitStack() as stack:
             if server.command:
-                env = {name: value.get_secret_value() for name, value in server.env.items()}
+                env = revealed(server.env)
                 process = StdioServerParameters(command=server.command, args=[*server.args], env=env, cwd=server.cwd)
                 transport = stdio_client(process, stderr)
-            elif server.type == "sse":
+            elif server.uses_sse:
                 transport = sse_client(
                     str(server.url), httpx_client_factory=self._http, max_sse_event_size=self._max_bytes
                 )

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -27,6 +28,8 @@ from gateway_service.handlers.settings import HeaderName, HeaderValue, SourceSet
 from toolsift.errors import InvalidInputError
 
 _FILE_SUFFIXES = (".json", ".yaml", ".yml")
+# Each host has its own way to switch a server off.
+_SWITCHED_OFF = {"disabled": "true", "enabled": "false", "isActive": "false"}
 
 
 class McpServer(Settings):
@@ -47,6 +50,11 @@ class McpServer(Settings):
             raise ValueError("give `command`, to start a server, or `url`, to reach one")
         return self
 
+    @property
+    def uses_sse(self) -> bool:
+        """Several hosts' files have no `type`, and servers of the old transport are at `/sse` by convention."""
+        return self.type == "sse" if self.type else urlsplit(self.url or "").path.rstrip("/").endswith("/sse")
+
 
 class _ListedServer(McpServer):
     """An entry of a host's file, which has keys that only the host knows."""
@@ -54,6 +62,7 @@ class _ListedServer(McpServer):
     model_config = ConfigDict(extra="ignore")
 
     url: WebAddress | None = Field(None, validation_alias=AliasChoices("url", "serverUrl", "httpUrl"), repr=False)
+    disabled_tools: tuple[str, ...] = Field((), validation_alias=AliasChoices("disabledTools", "excludeTools"))
 
 
 class McpSettings(SourceSettings):
@@ -133,7 +142,7 @@ def _read_servers(path: Path, info: ValidationInfo) -> dict[str, McpServer]:
 
 
 def _is_disabled(entry: object) -> bool:
-    return isinstance(entry, dict) and str(entry.get("disabled")).lower() == "true"
+    return isinstance(entry, dict) and any(str(entry.get(key)).lower() == off for key, off in _SWITCHED_OFF.items())
 
 
 def _server(entry: object, where: str, folder: Path) -> McpServer:

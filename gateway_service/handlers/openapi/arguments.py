@@ -58,13 +58,16 @@ class Arguments:
         schema = self._translate(media.get("schema"), request_body)
         flat, required = self._definitions.fold(schema), flag(request_body.get("required"))
         encoding = self._encoding(media_type, media, flat)
-        if bodies.essence(encoding.media_type) in (bodies.FORM, bodies.MULTIPART):
+        if is_form := bodies.is_form(encoding.media_type):
             schema = {"type": ["object"]} | schema
         elif not bodies.is_json(encoding.media_type) and flat.get("type") != ["string"]:
             schema = flat = {"type": ["string"], "description": f"The body, written as {encoding.media_type}."}
-        if _can_spread(flat):
-            return Body(encoding, required, None, self._spread(flat, required))
-        return Body(encoding, required, self._add("body", "request", schema, required), {})
+        if not _can_spread(flat):
+            return Body(encoding, required, self._add("body", "request", schema, required), {})
+        fields = self._spread(flat, required)
+        if is_form:  # Like a query, it has no way to write null.
+            self._omissible += [argument for argument, name in fields.items() if name not in flat.get("required", ())]
+        return Body(encoding, required, None, fields)
 
     def schemas(self) -> tuple[Json, Json]:
         """Return the schema to show to the model, once compacted, and the one that arguments must satisfy."""
@@ -85,6 +88,7 @@ class Arguments:
         arguments = {name: self._add(name, "body", properties[name], required and name in needed) for name in order}
         if needed and not required:
             together = [arguments[name] for name in dict.fromkeys(needed)]
+            # Once any field of an optional body is given, its required ones must be too.
             self._required_in_body = dict.fromkeys(arguments.values(), together)
         self._additional = flat.get("additionalProperties", False)
         return {arguments[name]: name for name in properties}
@@ -115,7 +119,7 @@ class Arguments:
     def _encoding(self, media_type: str, media: Json, flat: Json) -> bodies.Encoding:
         is_binary = flat.get("format") == "binary"
         media_type = bodies.concrete_media_type(media_type, is_text=is_binary)
-        if bodies.essence(media_type) not in (bodies.FORM, bodies.MULTIPART):
+        if not bodies.is_form(media_type):
             return bodies.Encoding(
                 media_type, is_binary=is_binary or not (media.get("schema") or bodies.is_json(media_type))
             )

@@ -28,6 +28,10 @@ def is_json(media_type: str) -> bool:
     return essence(media_type).endswith(("/json", "+json"))
 
 
+def is_form(media_type: str) -> bool:
+    return essence(media_type) in (FORM, MULTIPART)
+
+
 def best_media_type(offered: Iterable[str]) -> str:
     """Prefer what a model writes best. JSON Patch comes after other JSON, as its body is not the resource."""
 

@@ -4,7 +4,7 @@ import re
 
 from gateway_service.compacting.schemas import TYPES
 from gateway_service.handlers.openapi.document import flag, listed
-from gateway_service.handlers.openapi.styles import to_text
+from gateway_service.handlers.openapi.styles import to_json
 from gateway_service.handlers.openapi.wording import describe_argument
 from toolsift.tools import Json
 
@@ -21,22 +21,23 @@ def own_keywords(schema: Json) -> Json:
 def _values(schema: Json) -> Json:
     """Return `type`, `enum`, `const`, `format` and `pattern`, less whatever no value could satisfy."""
     stated = schema.get("type")
-    if stated == "file" or ("contentMediaType" in schema and "contentEncoding" not in schema):
-        return {"type": "string", "format": "binary"}
     types = [name for name in (stated if isinstance(stated, list) else [stated]) if name in TYPES]
+    if stated == "file" or ("contentMediaType" in schema and "contentEncoding" not in schema):
+        return {"type": ["string", "null"] if "null" in types else ["string"], "format": "binary"}
     result: Json = {"type": types} if types else {}
     if values := listed(schema.get("enum")):
         texts = [value for value in values if isinstance(value, str)]
         if types == ["string"]:
-            # YAML reads an unquoted 1 or true as another type.
-            result["enum"] = [None if value is None else to_text(value) for value in values]
+            # YAML reads an unquoted 1.0 or true as another type.
+            result["enum"] = [value if isinstance(value, str | None) else to_json(value) for value in values]
         elif len(texts) < len(values) or not types or "string" in types:
             result["enum"] = values
     if "const" in schema:
         result["const"] = schema["const"]
     if isinstance(schema.get("format"), str):
         result["format"] = schema["format"]
-    if compiles(schema.get("pattern")):
+    # One that is written as a JavaScript literal, `/^a$/i`, matches nothing.
+    if compiles(schema.get("pattern")) and not schema["pattern"].startswith("/^"):
         result["pattern"] = schema["pattern"]
     return result
 

@@ -46,8 +46,9 @@ def match_credentials(document: Document, credentials: Mapping[str, Credential])
     return proofs
 
 
-def token_url(name: str, credential: Credential, proof: Proof, base_url: str) -> str:
-    url = credential.token_url or (proof.token_url and urljoin(base_url.rstrip("/") + "/", proof.token_url))
+def token_url(name: str, credential: Credential, stated: str | None, base_url: str) -> str:
+    """Return the configured token address, or else the one that the document has `stated`."""
+    url = credential.token_url or (stated and urljoin(base_url.rstrip("/") + "/", stated))
     if not url or not is_web_address(url):
         raise InvalidInputError(f"credentials.{name}: the document gives no token address; set `token_url`")
     return url

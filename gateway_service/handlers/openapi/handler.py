@@ -18,7 +18,7 @@ from gateway_service.handlers.openapi.operations import OperationReader
 from gateway_service.handlers.openapi.service import Service
 from gateway_service.handlers.openapi.settings import OpenApiSettings
 from gateway_service.handlers.openapi.transport import Transport, origin_of
-from gateway_service.handlers.settings import is_web_address
+from gateway_service.handlers.settings import is_web_address, revealed
 from toolsift.errors import InvalidInputError
 
 _log = structlog.get_logger()
@@ -32,8 +32,14 @@ class OpenApiHandler(Handler):
         self._listing_only = listing_only
         self._transport = Transport()
         self._first_server: str | None = None
+        self._first_token_urls: dict[str, str | None] = {}
         self._token_sources: dict[str, TokenSource] = {}
         self._sound_files: set[str] = set()
+
+    def succeed(self, previous: Handler) -> None:
+        """A rotated secret makes a new handler, which must not take the word of a document that has changed since."""
+        if isinstance(previous, OpenApiHandler) and _addresses(previous._settings) == _addresses(self._settings):
+            self._first_server, self._first_token_urls = previous._first_server, dict(previous._first_token_urls)
 
     async def listings(self) -> AsyncGenerator[Listing, None]:
         while True:
@@ -50,13 +56,13 @@ class OpenApiHandler(Handler):
             return LocalFiles(Path(settings.openapi))
         # A document's host may be anyone's, unless the configuration names it as the service too.
         is_service = settings.base_url and origin_of(settings.base_url) == origin_of(settings.openapi)
-        headers = {name: value.get_secret_value() for name, value in settings.headers.items() if is_service}
+        headers = revealed(settings.headers) if is_service else {}
         return RemoteFiles(settings.openapi, self._transport, headers, settings.refresh_s)
 
     def _list(self, files: Files) -> Listing:
         document = Document(files)
         proofs = match_credentials(document, self._settings.credentials)
-        reader = OperationReader(document, self._supplied(proofs), self._settings.server_variables)
+        reader = OperationReader(document, self._settings, proofs)
         described = reader.read()
         if newly_broken := document.faults.keys() & self._sound_files:
             raise InvalidInputError(document.faults[min(newly_broken)])
@@ -67,12 +73,6 @@ class OpenApiHandler(Handler):
             for each, run in zip(described, runners, strict=True)
         )
         return Listing(tuple(operations), reader.skipped)
-
-    def _supplied(self, proofs: Mapping[str, Proof]) -> set[tuple[str, str]]:
-        """Return the parameters that the configuration fills in, which the model must neither see nor set."""
-        supplied = {("header", name) for name in (*self._settings.headers, *self._settings.forward_headers)}
-        supplied |= {("query", name.lower()) for name in self._settings.query}
-        return supplied | {(proof.place, proof.name.lower()) for proof in proofs.values()}
 
     def _bind(self, endpoints: list[Endpoint], proofs: Mapping[str, Proof], own_server: str | None) -> list[Runner]:
         if self._listing_only or not endpoints:
@@ -88,12 +88,22 @@ class OpenApiHandler(Handler):
         if sends_secrets and origin_of(main) != origin_of(first):
             _log.warning("the document moved its server; calls stay with the first", source=settings.name)
             servers = [first if server == main else server for server in servers]
-        for name, proof in proofs.items():
-            if proof.value is None and name not in self._token_sources:
-                url = token_url(name, settings.credentials[name], proof, first)
-                self._token_sources[name] = TokenSource(settings.credentials[name], url, self._transport)
+        self._add_token_sources(proofs, first)
         service = Service(settings, self._transport, origin_of(first), proofs, self._token_sources)
         return [partial(service.call, endpoint, server) for endpoint, server in zip(endpoints, servers, strict=True)]
+
+    def _add_token_sources(self, proofs: Mapping[str, Proof], server: str) -> None:
+        for scheme, proof in proofs.items():
+            if proof.value is None and scheme not in self._token_sources:
+                credential = self._settings.credentials[scheme]
+                stated = self._first_token_urls[scheme] = self._first_token_urls.get(scheme) or proof.token_url
+                url = token_url(scheme, credential, stated, server)
+                self._token_sources[scheme] = TokenSource(credential, url, self._transport)
+
+
+def _addresses(settings: OpenApiSettings) -> tuple[object, ...]:
+    """Return what the configuration says of where the service is."""
+    return settings.openapi, settings.base_url, settings.server_variables
 
 
 async def _refuse(call: Call) -> str:

@@ -16,16 +16,23 @@ _PLAIN_PATH = re.compile(r"(?:/(?:(?!by(?:/|$))[A-Za-z0-9-]+|\{\w+\}))+")
 # What is kept of a name before its mark. Long names tend to differ in their verb and in their last noun.
 _HEAD, _TAIL = 18, 36
 
-# These mark a write wherever they stand.
+# These mark a write wherever they stand, and also run together with a noun: `deleteuser`, but not `deleted`.
 _DANGEROUS = re.compile(
-    "exec|execute|revoke|delete|remove|destroy|purge|wipe|kill|terminate|shutdown|reboot|uninstall|unsubscribe|"
-    "logout|signout|logoff|attach|portforward|proxy"
+    "exec|execute|destroy|purge|wipe|erase|kill|terminate|shutdown|reboot|uninstall|unsubscribe|logout|signout|logoff|"
+    "attach|portforward|proxy|削除|删除|(?:delete|remove|revoke)(?![ds]$)[a-z]*"
+)
+# These are only verbs, so they count where they open a path segment, whatever the id: `GET /orders/{id}/approve`.
+_ORDERING = re.compile(
+    "create|insert|edit|modify|rename|save|send|submit|publish|unpublish|cancel|confirm|approve|reject|enable|disable|"
+    "activate|deactivate|suspend|subscribe|assign|unassign|unban|unblock|unlock|unfollow|withdraw|prune|truncate"
 )
 # These are nouns too, so they count only if no reading verb comes first: `resetPassword`, but not `getLastReset`.
+# `add` alone is as often arithmetic.
 _WRITING = re.compile(
-    "create|update|set|send|cancel|reset|restart|stop|clear|approve|reject|enable|disable|activate|deactivate|"
-    "trigger|publish|submit|invite|share|upload|pay|refund|transfer|toggle|drop"
+    f"{_ORDERING.pattern}|update|set|write|reset|restart|reload|stop|pause|clear|flush|trigger|invite|share|upload|pay|"
+    "refund|transfer|toggle|drop|move|mark|restore|rollback|deploy|install|register|ban|kick|add to"
 )
+_WORD = re.compile(r"\badd to\b|[a-z]+|削除|删除")
 _READING = re.compile("get|list|read|fetch|find|search|query|show|view|describe|inspect|retrieve|check|info|watch")
 
 
@@ -51,12 +58,22 @@ def name_operations(identifiers: Mapping[Route, str]) -> dict[Route, str]:
 
 
 def is_read(route: Route, identifier: str) -> bool:
+    """Whether it is a GET or HEAD whose id and path do not say otherwise. Without an id, the whole path is its name."""
     if route.method not in SAFE_METHODS:
         return False
-    last_segment = PLACEHOLDER.sub("", route.path).rstrip("/").rpartition("/")[2]
-    named = re.findall(r"[a-z]+", split_name(f"{identifier} {last_segment}"))
+    segments = [_words(segment) for segment in PLACEHOLDER.sub("", route.path).rstrip("/").split("/")]
+    named = _words(identifier) + segments[-1]
     first_verb = next((word for word in named if _READING.fullmatch(word) or _WRITING.fullmatch(word)), "")
-    return not (_WRITING.fullmatch(first_verb) or any(map(_DANGEROUS.fullmatch, named)))
+    telling = segments[-1:] if identifier else segments
+    return not (
+        _WRITING.fullmatch(first_verb)
+        or any(_DANGEROUS.fullmatch(word) for words in (named, *telling) for word in words)
+        or any(_ORDERING.fullmatch(words[0]) for words in telling if words)
+    )
+
+
+def _words(name: str) -> list[str]:
+    return _WORD.findall(split_name(name))
 
 
 def _own_name(identifier: str, route: Route) -> str:

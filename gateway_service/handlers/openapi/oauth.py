@@ -39,12 +39,11 @@ class TokenSource:
                 self._tokens[scope] = await self._fetch(scope)
             return self._tokens[scope][0]
 
-    def forget(self, authorization: str) -> bool:
-        """Drop the token in a refused `Authorization` header, and say whether it was one of this source's."""
-        refused = [scope for scope, (token, _) in self._tokens.items() if authorization == f"Bearer {token}"]
-        for scope in refused:
-            del self._tokens[scope]
-        return bool(refused)
+    def forget(self, authorization: str) -> None:
+        """Drop the token in a refused `Authorization` header, unless another call has already."""
+        for scope, (token, _) in list(self._tokens.items()):
+            if authorization == f"Bearer {token}":
+                del self._tokens[scope]
 
     async def _fetch(self, scope: str) -> tuple[str, float]:
         client_id, secret = self._credential.client_id or "", self._credential.client_secret.get_secret_value()

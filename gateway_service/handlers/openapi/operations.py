@@ -1,15 +1,17 @@
 """Reading a document's operations. One that cannot be read is skipped, with the reason."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from urllib.parse import urljoin
 
 from gateway_service.handlers.openapi import swagger
 from gateway_service.handlers.openapi.arguments import Arguments
+from gateway_service.handlers.openapi.credentials import Proof
 from gateway_service.handlers.openapi.dialect import Definitions
 from gateway_service.handlers.openapi.document import Document, flag, listed
 from gateway_service.handlers.openapi.endpoint import PLACEHOLDER, Endpoint
 from gateway_service.handlers.openapi.naming import Route, is_read, name_operations
+from gateway_service.handlers.openapi.settings import OpenApiSettings
 from gateway_service.handlers.openapi.wording import describe_operation
 from gateway_service.handlers.settings import is_web_address
 from toolsift.errors import InvalidInputError
@@ -35,18 +37,26 @@ class Described:
 
 
 class OperationReader:
-    """`supplied` holds the place and lower-case name of each parameter that the configuration fills in."""
+    """`proofs` are the configured credentials, by scheme."""
 
-    def __init__(self, document: Document, supplied: Collection[tuple[str, str]], variables: Mapping[str, str]) -> None:
+    def __init__(self, document: Document, settings: OpenApiSettings, proofs: Mapping[str, Proof]) -> None:
         self.skipped: dict[str, str] = {}
         self._document = document
         self._definitions = Definitions(document)
-        self._hidden = {*supplied, *(("header", name) for name in _RESERVED_HEADERS)}
-        self._variables = variables
+        self._variables = settings.server_variables
+        self._credential_slots = {scheme: (proof.place, proof.name.lower()) for scheme, proof in proofs.items()}
+        # The model must neither see nor set what the configuration fills in.
+        self._hidden = {
+            *(("header", name) for name in (*_RESERVED_HEADERS, *settings.headers, *settings.forward_headers)),
+            *(("query", name.lower()) for name in settings.query),
+            *self._credential_slots.values(),
+        }
+        self._states_security = False
 
     def read(self) -> list[Described]:
         found = {route: (item, operation) for route, item, operation in self._find()}
         names = name_operations({route: _identifier(operation) for route, (_, operation) in found.items()})
+        self._states_security = any("security" in operation for _, operation in found.values())
         described = []
         for route, (item, operation) in found.items():
             try:
@@ -78,16 +88,18 @@ class OperationReader:
     def _describe(self, name: str, route: Route, item: Json, operation: Json) -> Described:
         declared, request_body = self._inputs(route, item, operation)
         arguments = Arguments(self._document, self._definitions, route.path)
-        parameters = tuple(arguments.add_parameter(parameter) for parameter in declared)
+        parameters = tuple(arguments.add_parameter(each) for each in declared if _slot(each) not in self._hidden)
         body = arguments.add_body(request_body)
         shown, schema = arguments.schemas()
-        endpoint = Endpoint(*route, self._server(item, operation), parameters, body, self._security(operation))
-        labels = (str(route), *(f"tag:{tag}" for tag in listed(operation.get("tags"))))
+        security = self._security(operation, declared)
+        endpoint = Endpoint(*route, self._server(item, operation), parameters, body, security)
         tool = Tool(name, _description(route, item, operation), shown)
-        return Described(tool, schema, endpoint, is_read(route, _identifier(operation)), labels)
+        return Described(
+            tool, schema, endpoint, is_read(route, _identifier(operation)), _labels(name, route, operation)
+        )
 
     def _inputs(self, route: Route, item: Json, operation: Json) -> tuple[list[Json], Json]:
-        """Return the parameters that the model gives, those of the path first, and the request body."""
+        """Return the parameters, those of the path first, and the request body."""
         in_path = PLACEHOLDER.findall(route.path.partition("#")[0].partition("?")[0])
         found: dict[tuple[str, str], Json] = {("path", name): {"name": name, "in": "path"} for name in in_path}
         for node in (*_parameter_list(item), *_parameter_list(operation)):
@@ -95,7 +107,7 @@ class OperationReader:
             name, place = parameter.get("name"), parameter.get("in")
             if not (name and isinstance(name, str) and isinstance(place, str)):
                 raise InvalidInputError("a parameter has no `name` or no `in`")
-            if (place, name.lower()) not in self._hidden and (place != "path" or name in in_path):
+            if place != "path" or name in in_path:
                 found[place, name.lower() if place == "header" else name] = parameter
         if self._document.is_swagger:
             return swagger.inputs(self._document, operation, list(found.values()))
@@ -121,13 +133,30 @@ class OperationReader:
         except ValueError:
             return ""
 
-    def _security(self, operation: Json) -> tuple[Mapping[str, tuple[str, ...]], ...]:
-        alternatives = listed(operation.get("security", self._document.root.get("security")))
+    def _security(self, operation: Json, parameters: list[Json]) -> tuple[Mapping[str, tuple[str, ...]], ...]:
+        alternatives = operation.get("security", self._document.root.get("security"))
+        if alternatives is None:
+            alternatives = [dict.fromkeys(self._implied_schemes(parameters))]
         return tuple(
             {scheme: tuple(map(str, listed(scopes))) for scheme, scopes in alternative.items()}
-            for alternative in alternatives
+            for alternative in listed(alternatives)
             if isinstance(alternative, dict)
         )
+
+    def _implied_schemes(self, parameters: list[Json]) -> list[str]:
+        """Documents define schemes and then require them nowhere, or list a key as a plain parameter."""
+        own = set(map(_slot, parameters))
+        return [scheme for scheme, slot in self._credential_slots.items() if slot in own or not self._states_security]
+
+
+def _slot(parameter: Json) -> tuple[str, str]:
+    return parameter["in"], parameter["name"].lower()
+
+
+def _labels(name: str, route: Route, operation: Json) -> tuple[str, ...]:
+    tags = [f"tag:{tag}" for tag in listed(operation.get("tags"))]
+    identifier = _identifier(operation)
+    return str(route), *tags, *([identifier] if identifier not in ("", name) else [])
 
 
 def _identifier(operation: Json) -> str:

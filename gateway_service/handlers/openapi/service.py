@@ -8,14 +8,16 @@ from urllib.parse import unquote
 from yarl import URL
 
 from gateway_service.handlers.base import Call
+from gateway_service.handlers.openapi.bodies import is_form
 from gateway_service.handlers.openapi.credentials import Proof
 from gateway_service.handlers.openapi.endpoint import Endpoint
 from gateway_service.handlers.openapi.oauth import TokenSource
 from gateway_service.handlers.openapi.results import result_of
-from gateway_service.handlers.openapi.settings import OpenApiSettings
+from gateway_service.handlers.openapi.settings import Credential, OpenApiSettings
 from gateway_service.handlers.openapi.styles import percent_encode
 from gateway_service.handlers.openapi.transport import SAFE_METHODS, Request, Transport, origin_of
-from gateway_service.handlers.redaction import secrets_in
+from gateway_service.handlers.redaction import MIN_SECRET_LENGTH, secrets_in
+from gateway_service.handlers.settings import revealed
 
 _BYTES_ON_THE_LOOP = 2**18
 
@@ -38,9 +40,11 @@ class Service:
         bare = replace(bare, headers=headers)
         request, secrets = await self._authorize(bare, endpoint, call)
         response = await self.transport.send(request, self.settings.max_response_bytes)
-        sent = request.headers.get("authorization", "")
-        if response.status == 401 and any(source.forget(sent) for source in self.token_sources.values()):
+        renewable = self._requirement(endpoint).keys() & self.token_sources.keys()
+        if response.status == 401 and renewable and (refused := request.headers.get("authorization")):
             # The token ended early. The refused request did nothing, so even a write can be sent again.
+            for scheme in renewable:
+                self.token_sources[scheme].forget(refused)
             request, secrets = await self._authorize(bare, endpoint, call)
             response = await self.transport.send(request, self.settings.max_response_bytes)
         if len(response.body) > _BYTES_ON_THE_LOOP:
@@ -51,18 +55,16 @@ class Service:
         """Return the request with its credentials, and the secrets that its response must not show."""
         if origin_of(request.url) != self.origin:
             return request, []
-        headers = {name: value.get_secret_value() for name, value in self.settings.headers.items()} | dict(
-            call.forwarded
-        )
-        query = {name: value.get_secret_value() for name, value in self.settings.query.items()}
+        headers, query = {**revealed(self.settings.headers), **call.forwarded}, revealed(self.settings.query)
+        if request.body and is_form(request.body.content_type):
+            headers.pop("content-type", None)  # One that is set for all calls is meant for the service's JSON.
         cookies: dict[str, str] = {}
         secrets = [*secrets_in(headers), *secrets_in(query)]
         for scheme, scopes in self._requirement(endpoint).items():
             proof = self.proofs[scheme]
             value = proof.value or f"Bearer {await self.token_sources[scheme].token(scopes)}"
             {"header": headers, "query": query, "cookie": cookies}[proof.place][proof.name] = value
-            secrets += secrets_in({"authorization": value})
-            secrets.append(self.settings.credentials[scheme].password.get_secret_value())
+            secrets += [*secrets_in({"authorization": value}), _basic_secret(self.settings.credentials[scheme])]
         own = _without(request.headers.get("cookie", ""), "; ", cookies)
         crumbs = [headers.get("cookie"), *map("=".join, cookies.items()), *own]
         if any(crumbs):
@@ -72,6 +74,12 @@ class Service:
     def _requirement(self, endpoint: Endpoint) -> Mapping[str, tuple[str, ...]]:
         """Return the first of the operation's alternatives for which every credential is configured."""
         return next((each for each in endpoint.security if each and each.keys() <= self.proofs.keys()), {})
+
+
+def _basic_secret(credential: Credential) -> str:
+    """Many services take their key as the user name, with an empty or token password."""
+    password = credential.password.get_secret_value()
+    return password if len(password) >= MIN_SECRET_LENGTH else credential.username or ""
 
 
 def _with_query(url: URL, added: Mapping[str, str]) -> URL:

@@ -16,7 +16,9 @@ def servers(document: Document, operation: Json) -> list[Json]:
     if not (host := document.root.get("host") or own.host_port_subcomponent):
         return []
     schemes = listed(operation.get("schemes") or document.root.get("schemes")) or [own.scheme]
-    return [{"url": f"{'http' if 'http' in schemes and 'https' not in schemes else 'https'}://{host}{path}"}]
+    serves_itself_plainly = own.scheme == "http" and host == own.host_port_subcomponent
+    is_plain = "http" in schemes and ("https" not in schemes or serves_itself_plainly)
+    return [{"url": f"{'http' if is_plain else 'https'}://{host}{path}"}]
 
 
 def security_schemes(document: Document) -> Json:
@@ -31,7 +33,8 @@ def security_schemes(document: Document) -> Json:
 
 def inputs(document: Document, operation: Json, parameters: list[Json]) -> tuple[list[Json], Json]:
     """Return an operation's `parameters` and `requestBody`."""
-    consumes = [str(each) for each in listed(operation.get("consumes") or document.root.get("consumes"))]
+    stated = _content_types(parameters) or listed(operation.get("consumes") or document.root.get("consumes"))
+    consumes = [str(each) for each in stated]
     fields = [parameter for parameter in parameters if parameter["in"] == "formData"]
     body = _form(fields, consumes) if fields else {}
     for parameter in parameters:
@@ -40,6 +43,14 @@ def inputs(document: Document, operation: Json, parameters: list[Json]) -> tuple
             body = parameter | {"content": dict.fromkeys(consumes or ["application/json"], media)}
     others = [parameter for parameter in parameters if parameter["in"] not in ("body", "formData")]
     return [parameter | _style(parameter) for parameter in others], body
+
+
+def _content_types(parameters: list[Json]) -> list[object]:
+    """Unlike OpenAPI 3, Swagger does not have a `Content-Type` parameter ignored."""
+    for parameter in parameters:
+        if (parameter["in"], parameter["name"].lower()) == ("header", "content-type"):
+            return [parameter["default"]] if parameter.get("default") else listed(parameter.get("enum"))
+    return []
 
 
 def _form(fields: list[Json], consumes: list[str]) -> Json:

@@ -51,17 +51,18 @@ class Transport:
 
     async def send(self, request: Request, max_bytes: int) -> Response:
         """Return the response, whatever its status, or raise a `ToolError` that shows only the origin."""
-        origin, is_read = origin_of(request.url), request.method in SAFE_METHODS
+        origin, is_read, response = origin_of(request.url), request.method in SAFE_METHODS, None
         try:
             for _ in range(_MAX_REDIRECTS):
                 response = await self._exchange(request, max_bytes)
                 if (following := _redirected(request, response)) is None:
                     return response
                 request = following
-        except aiohttp.ClientConnectorError as error:
-            reason = "its certificate is not trusted" if isinstance(error, aiohttp.ClientSSLError) else "no connection"
-            raise NotRunError(f"{origin} cannot be reached: {reason}") from None
         except (aiohttp.ClientError, _LostWriteError, ValueError) as error:
+            if isinstance(error, aiohttp.ClientConnectorError) and response is None:
+                is_untrusted = isinstance(error, aiohttp.ClientSSLError)
+                reason = "its certificate is not trusted" if is_untrusted else "no connection"
+                raise NotRunError(f"{origin} cannot be reached: {reason}") from None
             outcome = "" if is_read else "; the call may have taken effect"
             raise ToolError(
                 f"{origin} gave no usable answer ({type(error.__cause__ or error).__name__}){outcome}"

@@ -1,4 +1,5 @@
 import asyncio
+import json
 import re
 import textwrap
 from pathlib import Path
@@ -120,6 +121,16 @@ def test_an_mcp_command_can_be_a_line_a_list_or_a_mapping(write, server, tmp_pat
 def test_a_file_of_mcp_servers_is_a_configuration_too(write):
     path = write('{"mcpServers": {"a": {"command": "a"}, "b": {"serverUrl": "http://localhost:1"}}}', "servers.json")
     assert [part.label for part in load_config(path).sources[0].parts()] == ["mcp/a", "mcp/b"]
+
+
+def test_what_any_host_has_switched_off_stays_off(write):
+    servers = {
+        "a": {"command": "a", "excludeTools": ["drop_table"]},
+        "b": {"command": "b", "enabled": False},
+        "c": {"command": "c", "isActive": False},
+    }
+    [part] = load_config(write(json.dumps({"mcpServers": servers}), "servers.json")).sources[0].parts()
+    assert (part.label, part.exclude) == ("mcp/a", ("drop_table",))
 
 
 def test_a_fault_in_a_file_of_mcp_servers_names_that_file_and_its_server(write):

@@ -122,3 +122,10 @@ async def test_missing_descriptors_stop_the_start_with_the_remedy(tmp_path, desc
             with pytest.raises(InvalidInputError, match="--include_imports"):
                 async with registry_of(tmp_path, source(server, **options)):
                     pass
+
+
+async def test_a_service_that_reflection_lists_but_cannot_describe_spares_the_others(tmp_path, descriptors):
+    with InventoryServer(descriptors, also_lists=["legacy.Billing"]) as server:
+        async with registry_of(tmp_path, source(server)) as registry:
+            assert await answer(registry, "Inventory_Count") == {"count": 0}
+            assert "incomplete" in {each.name: each.reason for each in registry.catalog.skipped}["legacy.Billing"]

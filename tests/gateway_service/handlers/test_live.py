@@ -154,3 +154,13 @@ async def test_a_reload_keeps_a_backend_connected_unless_its_key_lost_the_right(
         with pytest.raises(ForbiddenError):
             await anext(peer.responses)
         await eventually(lambda: not registry.catalog)
+
+
+async def test_sources_that_only_departed_backends_named_do_not_pile_up(tmp_path, connect):
+    async with registry_of(tmp_path, TASKS) as registry:
+        for number in range(3):
+            peer = connect(registry)
+            await peer.declare("add", source=f"worker-{number}")
+            await peer.responses.aclose()
+            await eventually(lambda: not registry.catalog)
+        assert registry.listings.keys() == {"tasks", "worker-2"}

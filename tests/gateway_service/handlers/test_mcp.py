@@ -119,3 +119,26 @@ async def test_a_hosts_file_is_read_as_it_is_and_one_broken_server_spares_the_ot
         assert registry.problems.keys() == {"shop/absent", "shop/crashing"}
         assert "no-such-program cannot be started" in registry.problems["shop/absent"]
         assert "no licence" in registry.problems["shop/crashing"]
+
+
+async def test_an_address_that_ends_in_sse_is_reached_by_that_transport(tmp_path):
+    address = free_address()
+    async with (
+        http_server(address, "sse"),
+        registry_of(tmp_path, source(f"http://{address}/sse")) as registry,
+    ):
+        assert not registry.problems
+        assert (await answer(registry, "about"))["name"] == "about"
+
+
+async def test_a_command_that_fails_to_start_does_not_show_the_secrets_that_it_was_given(tmp_path):
+    args = ["--api-key", "s3cret-1", "--header", "Authorization: Bearer s3cret-2", "https://h/?token=s3cret-3&a=b"]
+    script = "import os, sys; exit(' '.join([*sys.argv, os.environ['DATABASE_URI']]))"
+    env = {"DATABASE_URI": "postgres://me:s3cret-4@db/shop"}
+    server = {"command": sys.executable, "args": ["-c", script, *args], "env": env}
+    async with registry_of(tmp_path, source(server)) as registry:
+        await eventually(lambda: registry.problems, 60)
+        assert registry.problems["shop"].endswith(
+            "--api-key [redacted] --header Authorization: Bearer [redacted] https://h/?token=[redacted]&a=b "
+            "postgres://me:[redacted]@db/shop"
+        )

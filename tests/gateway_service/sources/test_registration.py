@@ -88,3 +88,9 @@ async def test_a_pattern_or_override_that_names_no_tool_is_reported(tmp_path, sh
         async with registry_of(tmp_path, shop | {"exclude": "delte_*", "tools": {"add": {"writes": "hide"}}}):
             pass
     assert [line["names"] for line in logs if line["log_level"] == "warning"] == [["add", "delte_*"]]
+
+
+async def test_an_override_under_a_name_that_it_does_not_act_on_is_reported(tmp_path, shop):
+    overrides = {"add_order": {"name": "buy"}, "buy": {"writes": "hide"}}
+    async with registry_of(tmp_path, shop | {"tools": overrides}) as registry:
+        assert registry.unmatched == {"shop": ["buy"]}

@@ -1,12 +1,16 @@
 import asyncio
+import json
 
 import pytest
+from aiohttp import web
 from structlog.testing import capture_logs
 
 from gateway_service.configuration.config import load_config
 from gateway_service.sources import registry as registry_module
 from gateway_service.sources.policy import CallContext
 from tests.support.grpc_service import InventoryServer, descriptor_set
+from tests.support.openapi_documents import one_operation
+from tests.support.recording_api import RecordingApi
 from tests.support.sources import answer, registry_of, write_config, write_functions
 from tests.support.waiting import eventually
 from toolsift.errors import InvalidInputError
@@ -78,6 +82,28 @@ async def test_a_request_in_flight_can_still_call_a_source_that_was_removed(tmp_
                 return (await count.run({}, CallContext())).is_error
 
             await eventually(is_closed)
+
+
+async def test_a_write_whose_request_has_ended_finishes_though_its_source_is_removed(tmp_path, apply):
+    (tmp_path / "api.json").write_text(json.dumps(one_operation("post")))
+    arrived, may_answer = asyncio.Event(), asyncio.Event()
+
+    async def answer_late(_):
+        arrived.set()
+        await may_answer.wait()
+        return web.Response(text="done")
+
+    async with (
+        RecordingApi() as api,
+        registry_of(tmp_path, {"name": "api", "openapi": "api.json", "base_url": api.url}) as registry,
+    ):
+        api.routes["/things"] = answer_late
+        write = asyncio.create_task(registry.catalog["op"].run({}, CallContext(approved=True)))
+        await arrived.wait()
+        await apply(registry)
+        await asyncio.wait([write], timeout=0.2)  # A closed connection would end it at once.
+        may_answer.set()
+        assert (await write).content == "done"
 
 
 async def test_a_source_moved_to_an_address_that_is_down_serves_from_the_old_one_until_it_is_up(

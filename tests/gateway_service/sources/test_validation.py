@@ -70,3 +70,16 @@ async def test_a_check_that_would_take_exponential_time_is_given_up(monkeypatch)
     branch = {"properties": {"next": {"$ref": "#"}}, "required": ["absent"]}
     with pytest.raises(NotRunError, match="to check in time"):
         await ArgumentValidator({"anyOf": [branch, branch]}).parse('{"next":' * 40 + "{}" + "}" * 40)
+
+
+async def test_a_pattern_that_would_take_exponential_time_is_given_up(monkeypatch):
+    monkeypatch.setattr(validation, "_CPU_SECONDS", 0.05)
+    with pytest.raises(NotRunError, match="to check in time"):
+        await ArgumentValidator({"properties": {"a": {"pattern": "^(a|aa)+$"}}}).parse({"a": "a" * 60 + "!"})
+
+
+async def test_a_multiple_is_judged_in_decimal():
+    validator = ArgumentValidator({"properties": {"price": {"multipleOf": 0.01}}})
+    assert await validator.parse({"price": 19.99}) == {"price": 19.99}
+    with pytest.raises(NotRunError, match=r"price: 19\.995 is not a multiple of 0\.01"):
+        await validator.parse({"price": 19.995})

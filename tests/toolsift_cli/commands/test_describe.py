@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from gateway_service.sources.descriptions import read_descriptions
+from tests.support import mcp_server
 from tests.support.openapi_documents import document
 from tests.support.scripted_llm import ScriptedLLM, fail, say
 
@@ -72,3 +73,11 @@ def test_a_server_that_refuses_a_response_format_and_a_reply_that_is_no_json_cos
     assert ["response_format" in request for request in project.llm.requests] == [True, False, False, False]
     assert (result.returncode, project.descriptions()) == (1, {"b": "B one"})
     assert "no usable reply for a" in result.stderr
+
+
+def test_a_name_that_two_servers_of_one_file_share_is_not_described(project):
+    server = {"command": sys.executable, "args": [mcp_server.__file__]}
+    (project.folder / "servers.json").write_text(json.dumps({"mcpServers": {"wiki": server, "drive": server}}))
+    config = {"upstream": {"base_url": project.llm.url}, "sources": [{"name": "desk", "mcp": "servers.json"}]}
+    (project.folder / "toolsift.yaml").write_text(json.dumps(config))
+    assert (project.describe().returncode, project.llm.requests) == (0, [])

@@ -58,3 +58,9 @@ def test_a_missing_file_is_a_message_and_a_failure(tmp_path):
         1,
         f"Error: {tmp_path}/gone.yaml: cannot be read: No such file or directory\n",
     )
+
+
+def test_a_pattern_that_matches_no_tool_is_shown(tmp_path):
+    (tmp_path / "api.json").write_text(json.dumps(document(PATHS)))
+    (tmp_path / "toolsift.yaml").write_text("sources: [{name: city, openapi: api.json, exclude: forgte}]")
+    assert "matching no tool:\n  forgte  city\n" in tools(tmp_path / "toolsift.yaml").stdout

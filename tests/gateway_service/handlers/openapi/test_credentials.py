@@ -50,6 +50,7 @@ def authorizations(api):
             "Authorization",
             "Basic bWU6czNjcmV0L2tleSsx",
         ),
+        ({"type": "http", "scheme": "basic"}, {"username": KEY}, "Authorization", "Basic czNjcmV0L2tleSsxOg=="),
     ],
 )
 async def test_a_credential_goes_where_its_scheme_says_and_never_comes_back(
@@ -75,9 +76,10 @@ async def test_a_key_in_the_query_is_hidden_from_the_model_and_from_an_echoed_ur
 
 
 async def test_a_header_that_is_plainly_public_is_not_redacted(load, api):
-    api.routes["/things"] = lambda _: web.Response(text=f"2022-06-28 {KEY}")
-    source = await load(one_operation(), headers={"Notion-Version": "2022-06-28", "X-Shop": KEY})
-    assert (await source.call("op")).content == "2022-06-28 [redacted]"
+    api.routes["/things"] = lambda _: web.Response(text=f"2022-06-28 {KEY} metric sesame")
+    headers = {"Notion-Version": "2022-06-28", "X-Shop": KEY, "X-Key": "sesame"}
+    source = await load(one_operation(), headers=headers, query={"units": "metric"})
+    assert (await source.call("op")).content == "2022-06-28 [redacted] metric [redacted]"
 
 
 async def test_each_operation_gets_the_first_alternative_that_can_be_met(load, api):
@@ -91,6 +93,25 @@ async def test_each_operation_gets_the_first_alternative_that_can_be_met(load, a
     await source.call("get_both")
     await source.call("get_open")
     assert [[name for name in "abc" if name in each.headers] for each in api.received] == [["a", "b"], []]
+
+
+async def test_a_document_that_requires_its_schemes_nowhere_gets_the_credentials_everywhere(load, api):
+    described = one_operation(top={"components": {"securitySchemes": {"auth": BEARER}}})
+    await (await load(described, credentials={"auth": KEY})).call("op")
+    assert authorizations(api) == [f"Bearer {KEY}"]
+
+
+async def test_an_operation_without_security_gets_a_key_only_if_it_lists_it_as_a_parameter(load, api):
+    paths = {
+        "/secured": {"get": {"security": [{"auth": []}]}},
+        "/listing": {"get": {"parameters": [parameter("key", required=True)]}},
+        "/open": {"get": {}},
+    }
+    schemes = {"auth": {"type": "apiKey", "in": "query", "name": "key"}}
+    source = await load(document(paths, components={"securitySchemes": schemes}), credentials={"auth": "k"})
+    await source.call("get_listing")
+    await source.call("get_open")
+    assert [each.target for each in api.received] == ["/listing?key=k", "/open"]
 
 
 async def test_swaggers_schemes_are_followed_too(load, api, other_api):
@@ -162,6 +183,21 @@ async def test_a_refused_token_is_renewed_once(load, api, other_api):
     assert (authorizations(api), result.content) == (["Bearer token-1", "Bearer token-2"], "HTTP 401 Unauthorized")
 
 
+async def test_every_call_that_held_a_refused_token_is_sent_again(load, api, other_api):
+    all_arrived = asyncio.Barrier(3)
+
+    async def refuse_the_first_token(request):
+        if request.headers["Authorization"] == "Bearer token-1":
+            await all_arrived.wait()
+            return web.Response(status=401)
+        return web.Response(text="done")
+
+    other_api.routes["/token"], api.routes["/things"] = issuing(), refuse_the_first_token
+    source = await load(oauth(f"{other_api.url}/token"), credentials={"auth": CLIENT})
+    results = await asyncio.gather(*(source.call("op") for _ in range(3)))
+    assert ([result.content for result in results], len(other_api.received)) == (["done"] * 3, 2)
+
+
 async def test_a_token_server_that_refuses_basic_gets_the_secret_in_the_form(load, api):
     issue = issuing()
     api.routes["/token"] = lambda request: (
@@ -189,6 +225,19 @@ async def test_a_changed_document_moves_neither_calls_nor_the_token_request(load
         )
     await source.call("op")
     assert (api.last.headers["Authorization"], other_api.received) == ("Bearer token-1", [])
+
+
+async def test_a_new_secret_goes_where_the_old_one_went_though_the_document_has_moved(load, api, other_api, tmp_path):
+    api.routes["/token"] = issuing()
+    path = tmp_path / "api.yaml"
+    source = await load(
+        oauth(f"{api.url}/token", servers=[{"url": api.url}]), base_url=None, credentials={"auth": CLIENT}
+    )
+    path.write_text(json.dumps(oauth(f"{other_api.url}/token", servers=[{"url": other_api.url}])))
+    rotated = {"auth": CLIENT | {"client_secret": "new"}}
+    await source.registry.apply([OpenApiSettings(name="api", openapi=path, credentials=rotated)])
+    await source.call("op")
+    assert (authorizations(api), other_api.received) == (["Basic YXBwOm5ldw==", "Bearer token-1"], [])
 
 
 async def test_operations_on_another_origin_than_the_documents_own_get_no_credentials(load, api, other_api):

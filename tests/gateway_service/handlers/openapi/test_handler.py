@@ -178,3 +178,15 @@ async def test_operations_can_be_chosen_by_tag_and_by_route(load):
     paths = {"/a": {"get": {"tags": ["Pets"]}, "delete": {"tags": ["Pets"]}}, "/b": {"get": {}}}
     source = await load(document(paths), include="tag:pets", exclude="DELETE *")
     assert list(source.catalog) == ["get_a"]
+
+
+async def test_an_operation_can_be_chosen_by_an_id_that_is_not_its_name(load):
+    paths = {"/repo": {"get": {"operationId": "repos/get"}, "delete": {"operationId": "repos/delete"}}}
+    assert list((await load(document(paths), exclude="repos/delete")).catalog) == ["repos__get"]
+
+
+async def test_a_swagger_service_is_called_by_the_scheme_that_served_its_document(api):
+    described = {"swagger": "2.0", "schemes": ["https", "http"], "paths": {"/things": {"get": {}}}}
+    api.routes["/swagger.json"] = lambda _: web.json_response(described)
+    async with opened(f"{api.url}/swagger.json") as source:
+        assert (await source.call("get_things")).outcome == "ok"

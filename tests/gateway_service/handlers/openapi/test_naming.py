@@ -64,6 +64,14 @@ def test_names_are_always_valid_and_distinct(operations):
         ("GET", "/auth.revoke", "", False),
         ("GET", "/users/delete/{id}", "getUser", False),
         ("GET", "/mail", "send_mail_mail_get", False),
+        ("GET", "/transfer/{id}", "getTransfer", True),
+        ("GET", "/send/history", "listSent", True),
+        ("GET", "/delete/user/{id}", "", False),
+        ("GET", "/deleteuser", "", False),
+        ("GET", "/orders/{id}/approve", "get_order_approve", False),
+        ("GET", "/inbox/{id}", "markAsRead", False),
+        ("GET", "/cart/{id}", "add_to_cart", False),
+        ("GET", "/users/{id}", "ユーザー削除", False),
     ],
 )
 def test_get_and_head_are_reads_unless_the_name_says_otherwise(method, path, identifier, reads):

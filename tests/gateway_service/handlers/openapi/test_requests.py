@@ -316,3 +316,27 @@ async def test_a_swagger_body_parameter_gives_its_fields(load, api):
     source = await load(swagger({"name": "thing", "in": "body", "required": True, "schema": record(["a"], a=INTEGER)}))
     await source.call("op", {"a": 9007199254740993})
     assert api.last.body == b'{"a":9007199254740993}'
+
+
+async def test_a_swagger_content_type_parameter_names_the_bodys_type(load, api):
+    parameters = [
+        {"name": "Content-type", "in": "header", "type": "string", "enum": ["application/x-tar"]},
+        {"name": "archive", "in": "body", "schema": {"type": "string", "format": "binary"}},
+    ]
+    operation = {"operationId": "op", "consumes": ["application/octet-stream"], "parameters": parameters}
+    await (await load({"swagger": "2.0", "paths": {"/build": {"post": operation}}})).call("op", {"body": "tar"})
+    assert (api.last.headers["Content-Type"], api.last.body) == ("application/x-tar", b"tar")
+
+
+async def test_a_configured_content_type_does_not_mislabel_a_form(load, api):
+    form = one_operation("post", requestBody=body(record(a=STRING), "multipart/form-data"))
+    await (await load(form, headers={"Content-Type": "application/json"})).call("op", {"a": "1"})
+    assert api.last.headers["Content-Type"].startswith("multipart/form-data; boundary=")
+
+
+async def test_null_leaves_an_optional_field_out_of_a_form(load, api):
+    form = body(record(["to"], to=STRING, note=STRING), "application/x-www-form-urlencoded")
+    source = await load(one_operation("post", requestBody=form))
+    assert (await source.call("op", {"to": None})).outcome == "refused"
+    await source.call("op", {"to": "a", "note": None})
+    assert [each.body for each in api.received] == [b"to=a"]

@@ -109,3 +109,13 @@ async def test_a_cookie_from_one_call_does_not_travel_with_the_next(load, api):
     await source.call("op")
     await source.call("op")
     assert "Cookie" not in api.last.headers
+
+
+async def test_a_write_whose_outcome_cannot_be_fetched_does_not_count_as_not_run(load, api):
+    async def accept_and_stop_listening(_):
+        await api.stop_listening()
+        return web.Response(status=303, headers={"Location": "/things/1", "Connection": "close"})
+
+    api.routes["/things"] = accept_and_stop_listening
+    result = await (await load(one_operation("post"))).call("op")
+    assert (result.outcome, "may have taken effect" in result.content) == ("error", True)

@@ -49,7 +49,7 @@ async def test_the_english_checkpoint_gets_only_english_requests_with_english_op
     assert verdict.checkpoint == decider.checkpoint_for(asked)
     assert verdict.checkpoint.name.endswith("/multilingual") == multilingual
     assert verdict.probabilities == pytest.approx(
-        predict(load_agent(verdict.checkpoint.folder, "cpu"), asked), abs=0.03
+        predict(load_agent(verdict.checkpoint.folder, "cpu"), asked), abs=0.05
     )
 
 

@@ -57,13 +57,18 @@ class Blend(BaseModel):
 
     def apply(self, ranking: Ranking, verdict: Sequence[float]) -> Ranking:
         """`verdict` has a probability for each of the ranking's first tools, then one for "not available"."""
-        tools, none = tool_terms(ranking, verdict), none_terms(ranking, verdict)
-        odds = ranking.odds.copy()
+        tools, odds = tool_terms(ranking, verdict), ranking.odds.copy()
         if self.weights:
             odds[: len(tools)] += tools @ self.weights.tool
-            return Ranking.sorted(ranking.tools, odds, ranking.none_odds + float(none @ self.weights.none))
+            return Ranking.sorted(
+                ranking.tools, odds, ranking.none_odds + float(none_terms(ranking, verdict) @ self.weights.none)
+            )
         odds[: len(tools)] += np.clip(tools[:, 1] / 2, -_UNFITTED_SHIFT, _UNFITTED_SHIFT)
-        shift = float(np.clip(none[1], -_UNFITTED_SHIFT, _UNFITTED_SHIFT)) if ranking.none_probability > _DOUBT else 0
+        shift = (
+            float(np.clip(_doubt(verdict), -_UNFITTED_SHIFT, _UNFITTED_SHIFT))
+            if ranking.none_probability > _DOUBT
+            else 0
+        )
         return Ranking.sorted(ranking.tools, odds, ranking.none_odds + shift)
 
 
@@ -75,6 +80,10 @@ def tool_terms(ranking: Ranking, verdict: Sequence[float]) -> Floats:
 
 
 def none_terms(ranking: Ranking, verdict: Sequence[float]) -> Floats:
-    """Retrieval's and laya's log-odds that no tool applies, and 1."""
-    doubt = np.log((verdict[-1] + _FLOOR) / (1 - verdict[-1] + _FLOOR))
-    return np.array([ranking.none_odds, doubt, 1], np.float32)
+    """Retrieval's and laya's log-odds that no tool applies, and 1; all count for less the less of the tools laya saw."""
+    seen = min(1, 2 * (len(verdict) - 1) / len(ranking.tools))
+    return np.array([ranking.none_odds, _doubt(verdict), 1], np.float32) * seen**2
+
+
+def _doubt(verdict: Sequence[float]) -> float:
+    return float(np.log((verdict[-1] + _FLOOR) / (1 - verdict[-1] + _FLOOR)))

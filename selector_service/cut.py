@@ -13,22 +13,28 @@ DEFAULT_MAX_TOOLS = 20
 
 # A wrong "not available" fails the task, and a needless tool only costs tokens.
 _ABSTAIN_ABOVE = 0.55
-_KEEP_ABOVE = 0.012
-_SURE = 0.8
-_RIVAL_BELOW = 0.2
+_KEEP_ABOVE = 0.009
 _PLAIN_TOOLS = 3
+# How many needed tools a cut to three may be expected to lose. Sending half of a small catalogue is hardly sifting.
+_PLAIN_LOSS, _SMALL_PLAIN_LOSS, _SMALL_CATALOGUE = 0.08, 0.25, 20
+
+_SURE_OF_NONE, _SURE_OF_SOME = 0.9, 0.3
+_SURE_ODDS, _SAFE_LEAD = 1.7, 2.0
 
 
 def is_sure(ranking: Ranking) -> bool:
-    """Whether a second opinion is unlikely to change the answer."""
-    return max(ranking.none_probability, float(ranking.probabilities[0])) >= _SURE
+    """Whether a second opinion is unlikely to change the best tool, or whether there is one."""
+    if ranking.none_probability > _SURE_OF_SOME:
+        return ranking.none_probability > _SURE_OF_NONE
+    best, *rivals = ranking.odds[:2].tolist()
+    return best > _SURE_ODDS or all(best - rival > _SAFE_LEAD for rival in rivals)
 
 
 def kept(ranking: Ranking) -> Indices:
-    """The tools worth injecting if any tool applies. One clear tool comes with its two nearest rivals at most."""
+    """The tools worth injecting if any tool applies: three at most when little is to be found beyond them."""
     chances = sigmoid(ranking.odds)
     count = max(1, int((chances > _KEEP_ABOVE).sum()))
-    plain = chances[0] >= _SURE and chances[1:].sum() < _RIVAL_BELOW
+    plain = chances[_PLAIN_TOOLS:].sum() < (_SMALL_PLAIN_LOSS if len(chances) <= _SMALL_CATALOGUE else _PLAIN_LOSS)
     return ranking.tools[: min(count, _PLAIN_TOOLS) if plain else count]
 
 

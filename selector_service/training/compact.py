@@ -16,11 +16,11 @@ from selector_service.shortlist import Shortlist
 from selector_service.training import adapter
 from selector_service.training.trainer import Student
 
-ENCODER = "ibm-granite/granite-embedding-107m-multilingual"
+ENCODER = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
 SHORTLIST = Shortlist(tools=8, option_tokens=22)
 ADAPTER_FILE = "adapter.safetensors"
 
-_RANK = 32
+_RANK = 24
 _CONFIG = {"encoder": ENCODER, "head_layers": 0, "max_len": 512, "head_max_len": 320}
 
 
@@ -32,14 +32,16 @@ def untrained() -> Student:
     return Student(model, AutoTokenizer.from_pretrained(folder), _CONFIG)
 
 
-def save_adapter(student: Student, folder: Path) -> None:
-    save_file({name: part.half() for name, part in adapter.difference(student.model).items()}, folder / ADAPTER_FILE)
+def save_adapter(student: Student) -> None:
+    save_file(
+        {name: part.half() for name, part in adapter.difference(student.model).items()}, COMPACT_WEIGHTS / ADAPTER_FILE
+    )
 
 
-def assemble(folder: Path, weights: Path = COMPACT_WEIGHTS) -> None:
+def assemble(folder: Path) -> None:
     """Write a checkpoint that plain `laya.load` opens."""
     student = untrained()
-    adapter.restore(student.model, load_file(weights / ADAPTER_FILE))
+    adapter.restore(student.model, load_file(COMPACT_WEIGHTS / ADAPTER_FILE))
     adapter.merge(student.model)
     save_checkpoint(*student, str(folder))
-    shutil.copyfile(weights / BLEND_FILE, folder / BLEND_FILE)
+    shutil.copyfile(COMPACT_WEIGHTS / BLEND_FILE, folder / BLEND_FILE)

@@ -38,12 +38,13 @@ def fit_blend(opinions: Sequence[Opinion]) -> Weights:
     terms, present = _padded([tool_terms(ranking, verdict) for _, ranking, verdict in needing])
     needed, _ = _padded([one.needed(ranking.tools[: len(verdict) - 1]) for one, ranking, verdict in needing])
     doubts = torch.tensor(np.array([none_terms(ranking, verdict) for _, ranking, verdict in opinions]))
+    none_odds = torch.tensor([ranking.none_odds for _, ranking, _ in opinions])
     idle, weights = _idleness([exercise for exercise, _, _ in opinions])
     tool, none = torch.zeros(terms.shape[-1]), torch.zeros(doubts.shape[-1])
 
     def loss() -> Tensor:
         misses = _misses(terms[..., 0] + terms @ tool, needed, present) @ weights[idle == 0]
-        return misses + binary_cross_entropy_with_logits(doubts[:, 0] + doubts @ none, idle, weights, reduction="sum")
+        return misses + binary_cross_entropy_with_logits(none_odds + doubts @ none, idle, weights, reduction="sum")
 
     _minimise(loss, [tool, none], penalty=2.0)
     return Weights.model_validate({"tool": tool.tolist(), "none": none.tolist()})

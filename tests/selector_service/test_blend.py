@@ -20,9 +20,9 @@ def selected(selection):
     return "".join(entry.name for entry in selection.selected)
 
 
-def test_one_clear_tool_brings_two_rivals_at_most_and_two_clear_tools_are_both_kept():
+def test_one_clear_tool_brings_two_rivals_at_most_and_several_clear_tools_are_all_kept():
     assert selected(answer(ranking(3, -3.5, -3.6, -3.7, -3.8), NAMES, 0)) == "abc"
-    assert selected(answer(ranking(3, 3, -3.6, -3.7, -9), NAMES, 0)) == "abcd"
+    assert selected(answer(ranking(3, 3, 2, 2, -3.7, -9), NAMES, 0)) == "abcde"
 
 
 def test_probability_is_the_chance_that_the_answer_is_right():

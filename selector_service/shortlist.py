@@ -23,7 +23,7 @@ class Shortlist:
     """How many tools a checkpoint is shown, and in about how many tokens each. Its time grows with both."""
 
     tools: int = 4
-    option_tokens: int = 14
+    option_tokens: int = 12
 
     def question(self, query: Query, index: Index, tools: Indices) -> Question:
         """Ask about the first of `tools`, in their order, with "not available" last."""

@@ -127,9 +127,10 @@ def main(data: Path, work: Path, plot_file: Path | None) -> None:
     before = among({outcome.dataset for outcome in among(NINE, blended)}, alone)
     shown = [
         comparison("Recall at 5 on the nine sets", reports),
-        tables.overall(reports[-2:]),
+        tables.overall(reports[-2:-1], (*tables.TIMES, "calibration_error")),
+        tables.overall(reports[-1:], tables.TIMES),
         tables.sliced(ALONE, Report.of(ALONE, alone).by_set),
-        tables.overall([Report.of(ALONE, before), Report.of(BLENDED, among(NINE, blended), before)]),
+        tables.overall([Report.of(ALONE, before), Report.of(BLENDED, among(NINE, blended), before)], tables.TIMES),
         tables.sliced(BLENDED, Report.of(BLENDED, blended).by_set),
     ]
     click.echo("\n".join(table.markdown() for table in shown))

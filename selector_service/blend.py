@@ -80,7 +80,7 @@ def tool_terms(ranking: Ranking, verdict: Sequence[float]) -> Floats:
 
 
 def none_terms(ranking: Ranking, verdict: Sequence[float]) -> Floats:
-    """Retrieval's and laya's log-odds that no tool applies, and 1; all count for less the less of the tools laya saw."""
+    """Retrieval's and laya's log-odds that no tool applies, and 1. They shrink when laya saw few of the tools."""
     seen = min(1, 2 * (len(verdict) - 1) / len(ranking.tools))
     return np.array([ranking.none_odds, _doubt(verdict), 1], np.float32) * seen**2
 

@@ -15,6 +15,7 @@ from selector_service.retrieval.ranker import Ranker, Ranking
 from selector_service.retrieval.retriever import Retriever
 from selector_service.settings import Decide, SelectorSettings
 from toolsift.errors import DeadlineError, InvalidInputError, OverloadedError
+from toolsift.messages import bounded
 from toolsift.selection import Query, Selection
 from toolsift.tools import Tool
 
@@ -63,10 +64,11 @@ class Selector:
             raise InvalidInputError("query is empty, and there is no history to go by")
         if max_tools < 0:
             raise InvalidInputError("max_tools must not be negative")
-        started = time.monotonic()
+        started, query = time.monotonic(), bounded(query)
         ranking = await self._retrieve(query, index, deadline)
         retrieved = time.monotonic()
-        selection = replace(answer(ranking, index.names, max_tools), retrieval_ms=1000 * (retrieved - started))
+        tools = kept(ranking, query)
+        selection = replace(answer(ranking, index.names, max_tools, tools), retrieval_ms=1000 * (retrieved - started))
         if self.decider is None or (self._decide == "auto" and is_sure(ranking)):
             return selection
         question = self._first_blend.shortlist.question(query, index, ranking.tools)
@@ -75,9 +77,11 @@ class Selector:
         except NoTimeError as error:
             return replace(selection, degraded=(f"laya_skipped_{error.reason}",))
         blend = self._blends[verdict.checkpoint]
-        protected = () if blend.weights else kept(ranking).tolist()
+        blended = blend.apply(ranking, verdict.probabilities)
+        # An unfitted checkpoint may add to retrieval's tools, and not remove any.
+        chosen = [*kept(blended, query), *(() if blend.weights else tools)]
         return replace(
-            answer(blend.apply(ranking, verdict.probabilities), index.names, max_tools, protected),
+            answer(blended, index.names, max_tools, chosen),
             decided_by=verdict.checkpoint.name,
             calibrated=blend.weights is not None,
             retrieval_ms=selection.retrieval_ms,

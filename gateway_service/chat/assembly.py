@@ -27,7 +27,7 @@ class PartialCall:
     extra: Json = field(default_factory=dict)
 
     def whole(self) -> Json:
-        call = {"id": self.id, "type": self.kind} | self.extra
+        call: Json = {"id": self.id, "type": self.kind, **self.extra}
         if self.part:
             call[self.part] = call.get(self.part, {}) | {"name": self.name, _GROWING[self.part]: "".join(self.pieces)}
         return call

@@ -1,6 +1,6 @@
 """Reports as tables of text, which the terminal and the HTML page both show."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from selector_service.evaluation.measures import Estimate
@@ -20,6 +20,9 @@ _MEASURES = {
     "median_ms": ("Median ms", ".1f"),
     "p95_ms": ("p95 ms", ".1f"),
 }
+TIMES = ("median_ms", "p95_ms")
+"""Runs that share a retriever share its cache of requests, so their times do not compare."""
+
 _SLICED = ("top_1", "recall_at_5", "injected_recall", "injected_tools", "no_tool_accuracy", "wrongly_empty")
 
 
@@ -36,13 +39,14 @@ class Table:
         return "\n".join([self.title, "", *(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines), ""])
 
 
-def overall(reports: Sequence[Report]) -> Table:
+def overall(reports: Sequence[Report], without: Collection[str] = ()) -> Table:
     """A column for each report, and one for each report's change from the baseline."""
     columns = {report.name: (report.overall.measures, "") for report in reports}
     columns |= {f"{report.name}: change": (report.gains, "+") for report in reports if report.gains}
     rows = [
         [label, *(cell(measures.get(key), sign + form) for measures, sign in columns.values())]
         for key, (label, form) in _MEASURES.items()
+        if key not in without
     ]
     return Table(f"{reports[0].overall.cases:,} requests, with 95% intervals", ["", *columns], rows)
 

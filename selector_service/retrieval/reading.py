@@ -50,7 +50,7 @@ class Reading:
         return _aspects(whole, scores[:count], scores[count:])
 
     def mix(self, multilingual: Floats, english: Floats) -> Floats:
-        return (multilingual + english * self.english) / np.float32(1 + self.english)
+        return np.divide(multilingual + self.english * english, 1 + self.english, dtype=np.float32)
 
 
 def _aspects(whole: Floats, own: Floats, turns: Floats) -> Floats:

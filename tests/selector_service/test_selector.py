@@ -1,13 +1,16 @@
 import random
 import time
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
+from selector_service.decision.decider import Decider
 from selector_service.evaluation.measures import summary
 from selector_service.evaluation.outcomes import put_to
 from selector_service.retrieval.ranker import Ranker
 from selector_service.selector import Selector
+from tests.support.checkpoints import small_checkpoint
 from toolsift.errors import DeadlineError
 from toolsift.selection import Query, Turn
 from toolsift.tools import Tool
@@ -143,6 +146,16 @@ async def test_auto_asks_laya_only_when_retrieval_is_unsure(ask, compact, retrie
     assert (
         await always.select(Query("what's the weather today?"), always.index(sample_tools()))
     ).decided_by == "compact"
+
+
+async def test_an_untuned_checkpoint_removes_no_tool_that_retrieval_kept(retrieval, retriever, workshop, tmp_path):
+    with closing(Decider.open(str(small_checkpoint(tmp_path)), threads=1)) as guessing:
+        untuned = Selector(retriever, Ranker.load(), guessing, "always")
+        runs = [await put_to(selector, [workshop], "") for selector in (retrieval, untuned)]
+    pairs = [(before.selection, after.selection) for before, after in zip(*runs, strict=True)]
+    assert not any(after.calibrated for _, after in pairs)
+    assert any(names(before) != names(after) for before, after in pairs)
+    assert all(set(names(before)) <= set(names(after)) for before, after in pairs if 0 < len(after.selected) < 20)
 
 
 async def test_work_whose_deadline_has_passed_is_not_started(ask):

@@ -42,13 +42,13 @@ def command(
         raise click.UsageError(f"{tools} holds several sets; name one")
 
     from selector_service.evaluation.report import Report
-    from selector_service.evaluation.tables import overall
+    from selector_service.evaluation.tables import TIMES, overall
     from selector_service.training.tuning import Tuning, TuningSettings, cases_from_examples
 
     settings = TuningSettings(retrieval, base, out, fine_tune, passes)
     before, after = asyncio.run(Tuning(dataset if dataset.cases else cases_from_examples(dataset), settings).run())
     tuned = Report.of("after", after, before)
-    click.echo(f"Held back from tuning: {overall([Report.of('before', before), tuned]).markdown()}")
+    click.echo(f"Held back from tuning: {overall([Report.of('before', before), tuned], TIMES).markdown()}")
     gain = tuned.gains["top_1"]
     if gain.value <= 0:
         click.echo("The tuned checkpoint is no better than its base on these requests.")

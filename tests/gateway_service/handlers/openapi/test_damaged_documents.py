@@ -10,6 +10,7 @@ from gateway_service.handlers.base import NotRunError
 from gateway_service.handlers.openapi.document import Document
 from gateway_service.handlers.openapi.files import LocalFiles
 from gateway_service.handlers.openapi.operations import OperationReader
+from gateway_service.handlers.openapi.settings import OpenApiSettings
 from gateway_service.sources.validation import ArgumentValidator
 from tests.support.openapi_documents import STRING, array, body, document, parameter, record, ref, schemas
 
@@ -70,10 +71,11 @@ def damaged(node):
 @pytest.mark.parametrize(("version", "item"), [("3.1.0", OPENAPI), ("2.0", SWAGGER)])
 async def test_junk_anywhere_in_an_operation_costs_at_most_that_operation(tmp_path, version, item):
     path, called = tmp_path / "api.json", 0
+    settings = OpenApiSettings(name="api", openapi=str(path))
     for broken in damaged(item):
         paths = {"/a/{id}": broken, "/good": {"get": {}}}
         path.write_text(json.dumps(document(paths, version, host="127.0.0.1", **schemas(Leaf=record(k=STRING)))))
-        *others, good = OperationReader(Document(LocalFiles(path)), (), {}).read()
+        *others, good = OperationReader(Document(LocalFiles(path)), settings, {}).read()
         assert good.tool.name == "get_good"
         for operation in others:
             compact_tool(operation.tool)

@@ -28,7 +28,7 @@ class Wish(NamedTuple):
 
 
 class Block:
-    """`places` maps each tool to the index of the message at which it joined.
+    """`places` maps each tool to the index of the message at which it joined, in the order of joining.
 
     With `evicts`, the tools that have gone unwanted longest make room for new ones.
     """
@@ -51,8 +51,10 @@ class Block:
     def consider(self, wish: Wish, at: int) -> None:
         """Take one user turn into account."""
         changes = bool(wish.selected) and (not self._started or self._lacks(wish))
+        for name, _ in wish.selected if changes else ():
+            self.places.setdefault(name, at)
         for name, _ in reversed(wish.selected):
-            if name not in self._kept and (changes or name in self.places):
+            if name not in self._kept and name in self.places:
                 self._move(name, at, self._selected)
         while changes and self._evicts and len(self._selected) > max(self._most, len(wish.selected)):
             self._drop(next(iter(self._selected)))
@@ -77,9 +79,10 @@ class Block:
         return missing >= min(_LIKELY, max(_PLAUSIBLE, _CLEARLY * present))
 
     def _move(self, name: str, at: int, to: dict[str, None]) -> None:
-        place = self.places.get(name, at)
-        self._drop(name)
-        self.places[name], to[name] = place, None
+        self.places.setdefault(name, at)
+        self._selected.pop(name, None)
+        self._kept.pop(name, None)
+        to[name] = None
 
     def _drop(self, name: str) -> None:
         for holder in (self.places, self._selected, self._kept):

@@ -42,10 +42,10 @@ class Offer:
 
     @property
     def names(self) -> list[str]:
-        """The caller's tools in its own order, then ours by name, so that the same tools give the same bytes."""
+        """The caller's tools in its own order, then ours as they joined, best first: small models favour the first."""
         box, chosen = self.toolbox, self.block.places
         own = [name for name in box.own if name in chosen or not box.sifts_own]
-        return own + sorted(name for name in chosen if name not in box.own)
+        return own + [name for name in chosen if name not in box.own]
 
     @property
     def has_registered(self) -> bool:

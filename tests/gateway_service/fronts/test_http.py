@@ -46,7 +46,7 @@ def test_a_reply_is_the_upstreams_own_with_a_report_added(rig):
 def test_controls_and_the_report_also_travel_as_headers(rig):
     rig.llm.script(calls(call("stock")), say("Up."))
     response = chat(rig.gateway(), "weather", {"X-Toolsift-Pin": "stock, note", "X-Toolsift-Exclude": "weather"})
-    assert (response.headers["x-toolsift-offered"], response.headers["x-toolsift-ran"]) == ("note,stock", "stock")
+    assert (response.headers["x-toolsift-offered"], response.headers["x-toolsift-ran"]) == ("stock,note", "stock")
     assert int(response.headers["x-toolsift-tokens-kept-out"]) > 0
 
 

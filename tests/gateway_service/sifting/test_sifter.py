@@ -212,11 +212,11 @@ def test_naming_an_unknown_tool_is_refused(ask, fields):
 @pytest.mark.parametrize(
     ("controls", "offered"),
     [
-        ({"pin": ["note"]}, ["mail", "note", "stock", "weather"]),
-        ({"exclude": ["stock"]}, ["mail", "weather"]),
+        ({"pin": ["note"]}, ["note", "weather", "stock", "mail"]),
+        ({"exclude": ["stock"]}, ["weather", "mail"]),
         ({"sources": ["post"]}, ["mail"]),
         ({"sources": []}, []),
-        ({"max_tools": 2}, ["stock", "weather"]),
+        ({"max_tools": 2}, ["weather", "stock"]),
     ],
 )
 def test_controls_shape_the_offer(rig, ask, controls, offered):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from selector_service.decision.question import Question
 from selector_service.retrieval.arrays import Indices
 from selector_service.retrieval.index import Index
-from toolsift.messages import bounded, shorten
+from toolsift.messages import shorten
 from toolsift.selection import Query
 from toolsift.tokens import estimate_tokens
 from toolsift.words import split_name
@@ -31,7 +31,7 @@ class Shortlist:
         for at in tools[: self.tools]:
             option = self._option(split_name(index.names[at]), index.descriptions[at])
             options.append(f"{len(options)} {option}" if option in (*options, NOT_AVAILABLE, "") else option)
-        return Question(_state(bounded(query)), _INSTRUCTIONS, (*options, NOT_AVAILABLE))
+        return Question(_state(query), _INSTRUCTIONS, (*options, NOT_AVAILABLE))
 
     def _option(self, title: str, description: str) -> str:
         text = title if description.lower().strip(" .") in title else f"{title}: {description}"

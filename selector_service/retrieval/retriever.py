@@ -10,7 +10,6 @@ from selector_service.retrieval.signals import Evidence, gather
 from selector_service.retrieval.vector_store import VectorStore
 from selector_service.runtime.cache import cache_root
 from selector_service.settings import RetrievalSettings
-from toolsift.messages import bounded
 from toolsift.selection import Query
 from toolsift.tools import Tool
 
@@ -25,4 +24,5 @@ class Retriever:
         return Index(tools, self._lenses, progress)
 
     def gather(self, query: Query, index: Index) -> Evidence:
-        return gather(bounded(query), index, self._lenses)
+        """`query` must be `bounded` already."""
+        return gather(query, index, self._lenses)

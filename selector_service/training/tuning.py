@@ -28,6 +28,7 @@ from selector_service.training.lessons import draw_lessons
 from selector_service.training.practice import exercises
 from selector_service.training.trainer import Lesson, Schedule, Student, train
 from toolsift.errors import InvalidInputError
+from toolsift.messages import bounded
 from toolsift.selection import Query
 
 MIN_REQUESTS = 30
@@ -122,7 +123,9 @@ class Tuning:
 def cases_from_examples(dataset: Dataset) -> Dataset:
     """Turn the tools' examples into labelled requests."""
     pairs = [(text, tool.name) for tool in dataset.tools for text in tool.examples]
-    cases = (Case(str(at), Query(text), frozenset([name])) for at, (text, name) in enumerate(pairs) if text.strip())
+    cases = (
+        Case(str(at), bounded(Query(text)), frozenset([name])) for at, (text, name) in enumerate(pairs) if text.strip()
+    )
     return replace(dataset, cases=tuple(cases))
 
 
@@ -138,7 +141,10 @@ def _split(dataset: Dataset) -> tuple[Dataset, Dataset, Dataset]:
     for case in dataset.cases:
         parts[sum(_digest(case.query.text) >= bound for bound in bounds)].append(case)
     unseen = {case.query.text for part in parts[1:] for case in part}
-    tools = tuple(replace(tool, examples=tuple(e for e in tool.examples if e not in unseen)) for tool in dataset.tools)
+    tools = tuple(
+        replace(tool, examples=tuple(e for e in tool.examples if bounded(Query(e)).text not in unseen))
+        for tool in dataset.tools
+    )
     training, fitting, held_back = (Dataset(dataset.name, tools, tuple(part)) for part in parts)
     return training, fitting, held_back
 
